@@ -1,0 +1,486 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* Bios: queued, split, merged, handed down a stack of devices, and completed. */
+#pragma once
+
+#include "blame.h"
+#include "requests.h"
+#include "stacks.h"
+
+#define MAX_PAGES_PER_BIO (1 << 20)
+
+/* The bio in flight on a stacking device, by what a bio below it has in common with it. */
+SLOT_TABLE(uppers, u64, 131072)
+
+struct {
+	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, int);
+	__type(value, struct inquiry);
+} inquiries SEC(".maps");
+
+static __always_inline u64 sector_key(u32 disk, u64 sector)
+{
+	return mix(disk, sector) | 1;
+}
+
+static __always_inline void describe_bio(struct extent *extent, struct bio *bio)
+{
+	struct block_device *device = PEEK(bio, bi_bdev);
+	extent->sector = PEEK(bio, bi_iter.bi_sector);
+	extent->bytes = PEEK(bio, bi_iter.bi_size);
+	extent->opf = PEEK(bio, bi_opf);
+	extent->partition = PEEK(device, bd_dev);
+	extent->disk = disk_number(PEEK(device, bd_disk));
+}
+
+SHARED int publish_key(struct bio_state *state, u64 bio, u32 index, u64 key)
+{
+	if (!state)
+		return 0;
+	u64 *own = index == 0 ? &state->stack_keys[0]
+		 : index == 1 ? &state->stack_keys[1]
+			      : &state->stack_keys[2];
+	u64 *upper = uppers_find((void *)*own);
+	if (upper && *upper == bio)
+		uppers_release(*own);
+	*own = key;
+	upper = key ? uppers_claim((void *)key) : NULL;
+	if (upper)
+		*upper = bio;
+	return 0;
+}
+
+/* A clone shares its parent's vectors. dm-crypt's copies and flushes share only a sector. */
+static __always_inline void publish(struct bio_state *state, struct bio *bio)
+{
+	struct extent *extent = &state->extent;
+	if (extent->bytes)
+		publish_key(state, (u64)bio, 0, mix(extent->disk, (u64)PEEK(bio, bi_io_vec)) | 1);
+	publish_key(state, (u64)bio, 1, sector_key(extent->disk, extent->sector));
+	if (extent->opf & facts.req_preflush)
+		publish_key(state, (u64)bio, 2, sector_key(extent->disk, UNKNOWN));
+}
+
+SHARED int forget_bio(u64 bio)
+{
+	struct bio_state *state = bios_find((void *)bio);
+	if (!state)
+		return 0;
+	for (u32 i = 0; state->stack_keys[1] && i < 3; i++)
+		publish_key(state, bio, (i + 2) % 3, 0);
+	return release_bio(bio);
+}
+
+/* Sets the flags that say whether the filters admit the inquiry's record. */
+SHARED int judge(struct inquiry *inquiry)
+{
+	if (!inquiry)
+		return 0;
+	struct blame *blame = &inquiry->record.blame;
+	u32 task = charged_task(blame);
+	/* What belongs to no process is admitted with the call that waits for it. */
+	bool ownerless = !task || (task & TASK_KERNEL && !wants.submitter);
+	bool by_task = filters.follow_command || filters.pid_count || filters.comm_count ||
+		       filters.cgroup_count;
+	bool wanted = task & TASK_IN_SCOPE || (!task && !by_task) ||
+		      (ownerless && blame->waiter & TASK_IN_SCOPE);
+	if (filters.path_count && !((blame->file ?: blame->call_file) & FILE_ON_PATH))
+		wanted = false;
+	blame->flags &= ~(BLAME_WANTED | BLAME_SHOWN);
+	if (wanted)
+		blame->flags |= BLAME_WANTED;
+	if (wanted && disk_is_listed(inquiry->record.extent.disk, inquiry->record.extent.partition))
+		blame->flags |= BLAME_SHOWN;
+	return 0;
+}
+
+/* Delivers the inquiry's record: a whole bio, or the piece of one that has a single owner. */
+SHARED int deliver_piece(struct inquiry *inquiry, struct bio_state *state)
+{
+	if (!inquiry || !state)
+		return 0;
+	struct bio_record *record = &inquiry->record;
+	struct blame *blame = &record->blame;
+	u32 bytes = record->extent.bytes;
+	if (!(blame->flags & BLAME_SHOWN)) {
+		if (wants.others && !(blame->flags & BLAME_WANTED) &&
+		    disk_is_listed(record->extent.disk, record->extent.partition))
+			tally_other(&record->extent, blame->owner, bytes);
+		if (!(state->blame.flags & BLAME_WANTED))
+			state->blame = *blame;
+		state->lent_bytes += bytes;
+		return 0;
+	}
+	if (!(state->blame.flags & BLAME_SHOWN)) {
+		state->blame = *blame;
+		record->id = record->whole = state->id;
+		if (wants.others)
+			disk_state_of(record->extent.disk);
+	} else {
+		record->id = new_id();
+		if (charged_task(blame) != charged_task(&state->blame)) {
+			lend_bytes(&record->extent, charged_task(blame), bytes);
+			state->lent_bytes += bytes;
+		}
+	}
+	if (bytes != state->extent.bytes)
+		state->blame.flags |= BLAME_SHARED;
+	if (wants.bios)
+		send_or_count(record, sizeof(*record));
+	return 0;
+}
+
+/* Names the file, if the piece is wanted at all, and delivers it. */
+SHARED int deliver_pages(struct inquiry *inquiry, struct bio_state *state)
+{
+	if (!inquiry || !state)
+		return 0;
+	struct blame *blame = &inquiry->record.blame;
+	u32 task = charged_task(blame);
+	if (!blame->file && wants.files && (!task || task & (TASK_IN_SCOPE | TASK_KERNEL))) {
+		if (!inquiry->file)
+			inquiry->file = file_id_of_mapping(existing_state(), inquiry->mapping,
+							   blame->origin == ORIGIN_WRITEBACK);
+		blame->file = inquiry->file;
+	}
+	judge(inquiry);
+	return deliver_piece(inquiry, state);
+}
+
+/* Adds the page under the cursor to the piece, or ends the piece and starts another with it. */
+SHARED int take_page(struct inquiry *inquiry, struct bio_state *state)
+{
+	if (!inquiry || !state || !inquiry->cursor.left)
+		return false;
+	look_at_page(inquiry);
+	if (!inquiry->step)
+		return false;
+	struct extent *extent = &inquiry->record.extent;
+	struct blame *blame = &inquiry->record.blame;
+	struct folio *folio = (void *)inquiry->folio;
+	u64 mapping = (u64)folio_mapping(folio), file = 0;
+	u32 owner = blame->owner;
+	u16 flags = blame->flags;
+	bool continues = mapping == inquiry->mapping;
+	if (blame->origin == ORIGIN_WRITEBACK) {
+		u64 page = inquiry->offset >> facts.page_shift;
+		struct chunk *chunk = chunk_of(mapping, page);
+		owner = chunk ? chunk->owners[page % CHUNK_PAGES] : 0;
+		if (chunk && owner && (owner & TASK_IN_SCOPE || wants.submitter))
+			file = chunk->file;
+		if (owner & TASK_BELOW)
+			flags |= BLAME_BELOW;
+		owner &= ~TASK_BELOW;
+		continues = continues && owner == blame->owner;
+		/* A folio that was dirtied again meanwhile will be written again. */
+		if (chunk && chunk->pending >> (page % CHUNK_PAGES) & 1 &&
+		    !(folio_flags(folio) & PAGE_FLAG(PG_dirty)))
+			mark_folio_clean(folio, mapping);
+	} else {
+		continues = continues && inquiry->offset == blame->offset + extent->bytes;
+	}
+	if (extent->bytes && !continues) {
+		deliver_pages(inquiry, state);
+		extent->sector += extent->bytes >> SECTOR_SHIFT;
+		extent->bytes = 0;
+	}
+	if (!extent->bytes) {
+		if (mapping != inquiry->mapping)
+			inquiry->file = 0;
+		inquiry->mapping = mapping;
+		blame->offset = inquiry->offset;
+		blame->owner = owner;
+		blame->file = file;
+		blame->flags = flags;
+	}
+	extent->bytes += inquiry->step;
+	advance(inquiry);
+	return true;
+}
+
+struct page_walk {
+	struct inquiry *inquiry;
+	struct bio_state *state;
+};
+
+static long take_next_page(u32 index, struct page_walk *walk)
+{
+	return !take_page(walk->inquiry, walk->state);
+}
+
+SHARED int deliver_bio(struct inquiry *inquiry, struct bio_state *state)
+{
+	if (!inquiry || !state)
+		return 0;
+	if (!inquiry->mapping) {
+		judge(inquiry);
+		return deliver_piece(inquiry, state);
+	}
+	/* A read has one owner; its pages matter only where its offsets are shown. */
+	if (inquiry->record.blame.origin == ORIGIN_WRITEBACK || wants.bios) {
+		struct page_walk walk = {inquiry, state};
+		inquiry->record.extent.bytes = 0;
+		bpf_loop(MAX_PAGES_PER_BIO, take_next_page, &walk, 0);
+	}
+	return deliver_pages(inquiry, state);
+}
+
+/* A bio below another takes that one's blame, unless its pages can say whose each of them is. */
+SHARED int inherit(struct inquiry *inquiry, struct bio_state *state, struct task_state *task)
+{
+	if (!inquiry || !state)
+		return 0;
+	struct blame *blame = &inquiry->record.blame;
+	*blame = state->blame;
+	inquiry->record.parent = state->parent;
+	bool by_page = blame->flags & BLAME_SHARED;
+	blame->flags &= ~BLAME_SHARED;
+	if (by_page && classify(inquiry, task) != ORIGIN_WRITEBACK) {
+		inquiry->mapping = 0;
+		/* A copy of several owners' pages, as dm-crypt makes: it belongs to none alone. */
+		if (blame->origin == ORIGIN_WRITEBACK) {
+			blame->waiter = blame->owner;
+			blame->owner = 0;
+		}
+	}
+	return 0;
+}
+
+static __always_inline void start_bio(struct bio_state *state, struct extent *extent, u64 now)
+{
+	*state = (struct bio_state){.extent = *extent, .queued_ns = now, .seek = UNKNOWN};
+	state->blame.offset = UNKNOWN;
+}
+
+/* Ends the queueing of a bio that is to be shown. */
+SHARED int open_bio(struct bio_state *state, int bio_based)
+{
+	if (!state)
+		return 0;
+	count(COUNT_OPENED);
+	if (!bio_based || !(wants.seeks || wants.depth))
+		return 0;
+	struct request_state request = {.seek = UNKNOWN};
+	request.record.extent = state->extent;
+	request.record.issued_ns = state->queued_ns;
+	note_disk_activity(&request, true);
+	state->seek = request.seek;
+	state->depth = request.depth;
+	return 0;
+}
+
+/* For views that need no owners: only times are kept. */
+static __always_inline int queue_unowned(struct bio *bio)
+{
+	bool bio_based = is_bio_based(PEEK(bio, bi_bdev));
+	if (!bio_based && (!wants.bio_state || wants.write_owners_only))
+		return wants.bio_state ? release_bio((u64)bio) : 0;
+	struct extent extent;
+	describe_bio(&extent, bio);
+	if (!disk_is_listed(extent.disk, extent.partition))
+		return 0;
+	release_bio((u64)bio);
+	struct bio_state *state = bios_claim(bio);
+	if (!state)
+		return 0;
+	start_bio(state, &extent, bpf_ktime_get_ns());
+	state->blame.flags = BLAME_SHOWN;
+	return open_bio(state, bio_based);
+}
+
+SEC("tp_btf/block_bio_queue")
+int bio_queue_unowned(u64 *ctx)
+{
+	return running ? queue_unowned(ARG(struct bio *, 0)) : 0;
+}
+
+SEC("tp_btf/block_bio_queue")
+int bio_queue(u64 *ctx)
+{
+	struct bio *bio = ARG(struct bio *, 0);
+	if (!running)
+		return 0;
+	if (wants.write_owners_only && op_of(PEEK(bio, bi_opf)) != REQ_OP_WRITE)
+		return queue_unowned(bio);
+	struct inquiry *inquiry = bpf_task_storage_get(&inquiries, bpf_get_current_task_btf(), NULL,
+						       BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (!inquiry) {
+		count(COUNT_UNTRACKED);
+		return 0;
+	}
+	*inquiry = (struct inquiry){.bio = (u64)bio};
+	struct bio_record *record = &inquiry->record;
+	describe_bio(&record->extent, bio);
+	bool bio_based = is_bio_based(PEEK(bio, bi_bdev));
+	struct bio_state *state = bios_find(bio);
+	if (state && !state->inherited) {
+		forget_bio((u64)bio);
+		state = NULL;
+	}
+	/* A disk outside the filter matters only if bios may be passed down from it. */
+	if (!bio_based && !disk_is_listed(record->extent.disk, record->extent.partition) &&
+	    !(wants.dirty && op_of(record->extent.opf) == REQ_OP_WRITE))
+		return state ? bios_release((u64)bio) : 0;
+	struct task_state *task = current_state();
+	record->head = (struct head){bpf_ktime_get_ns(), KIND_BIO};
+	record->blame.offset = UNKNOWN;
+	if (state) {
+		inherit(inquiry, state, task);
+	} else {
+		investigate(inquiry, task);
+		if (wants.stacks && (record->blame.owner & TASK_IN_SCOPE || inquiry->mapping ||
+				     record->blame.waiter))
+			record->blame.stack = stack_id(ctx, record->blame.submitter);
+	}
+	state = bios_claim(bio);
+	if (!state)
+		return 0;
+	start_bio(state, &record->extent, record->head.ts);
+	state->id = wants.bios ? new_id() : 1;
+	state->parent = record->parent;
+	deliver_bio(inquiry, state);
+	if (bio_based)
+		publish(state, bio);
+	if (state->blame.flags & BLAME_SHOWN)
+		return open_bio(state, bio_based);
+	/* With no filter on owners, a request with no known bio would be shown as nobody's. */
+	if (!bio_based &&
+	    (owner_is_filtered() || !disk_is_listed(state->extent.disk, state->extent.partition)))
+		bios_release((u64)bio);
+	return 0;
+}
+
+SEC("tp_btf/block_bio_remap")
+int bio_remap(u64 *ctx)
+{
+	struct bio *bio = ARG(struct bio *, 0);
+	u32 disk = ctx[1];
+	u64 sector = ctx[2];
+	/* A partition's offset being added. */
+	if (!running || disk == PEEK2(bio, bi_bdev, bd_dev))
+		return 0;
+	u64 *upper = NULL;
+	if (PEEK(bio, bi_iter.bi_size))
+		upper = uppers_find((void *)(mix(disk, (u64)PEEK(bio, bi_io_vec)) | 1));
+	else
+		sector = UNKNOWN;
+	if (!upper)
+		upper = uppers_find((void *)sector_key(disk, sector));
+	u64 above = upper ? *upper : 0;
+	/* Some drivers pass the very same bio on, which is then not queued again. */
+	if (above == (u64)bio)
+		return 0;
+	forget_bio((u64)bio);
+	struct bio_state *parent = bios_find((void *)above);
+	struct bio_state *state = bios_claim(bio);
+	if (!state)
+		return 0;
+	*state = (struct bio_state){.inherited = true};
+	state->blame.offset = UNKNOWN;
+	if (!parent) {
+		state->blame.submitter = current_id(current_state());
+		state->blame.origin = ORIGIN_OTHER;
+		state->blame.flags = BLAME_BELOW;
+		return 0;
+	}
+	state->blame = parent->blame;
+	state->blame.flags &= ~(BLAME_SHOWN | BLAME_THROTTLED);
+	state->parent = parent->parent;
+	if (parent->blame.flags & BLAME_SHOWN) {
+		state->parent = parent->id;
+		state->blame.flags |= BLAME_BELOW;
+	}
+	u64 into = (sector - parent->extent.sector) << SECTOR_SHIFT;
+	if (state->blame.offset != UNKNOWN)
+		state->blame.offset = into < parent->extent.bytes ? state->blame.offset + into : UNKNOWN;
+	return 0;
+}
+
+SEC("tp_btf/block_split")
+int bio_split(u64 *ctx)
+{
+	struct bio *front = ARG(struct bio *, 0);
+	/* The front part is chained to the bio that it was cut from; dm reports that bio itself. */
+	struct bio *rest = PEEK(front, bi_private);
+	struct bio_state *whole = bios_find(rest);
+	if (!whole) {
+		rest = front;
+		whole = bios_find(rest);
+	}
+	if (!whole)
+		return 0;
+	if (is_bio_based(PEEK(front, bi_bdev)))
+		return whole->stack_keys[1]
+			       ? publish_key(whole, (u64)rest, 2, sector_key(whole->extent.disk, ctx[1]))
+			       : 0;
+	if (rest == front)
+		return 0;
+	release_bio((u64)front);
+	struct bio_state *part = bios_claim(front);
+	if (!part)
+		return 0;
+	*part = *whole;
+	part->link_flags |= LINK_SPLIT;
+	part->lent_bytes = min(whole->lent_bytes, PEEK(front, bi_iter.bi_size));
+	whole->lent_bytes -= part->lent_bytes;
+	if (part->blame.flags & BLAME_SHOWN)
+		count(COUNT_OPENED);
+	return 0;
+}
+
+SEC("tp_btf/block_getrq")
+int bio_get_request(u64 *ctx)
+{
+	struct bio_state *state = bios_find(ARG(struct bio *, 0));
+	if (state)
+		state->allocated_ns = bpf_ktime_get_ns();
+	return 0;
+}
+
+static __always_inline int note_merge(struct bio *bio, u32 flag)
+{
+	struct bio_state *state = bios_find(bio);
+	if (state)
+		state->link_flags |= flag;
+	return 0;
+}
+
+SEC("tp_btf/block_bio_backmerge")
+int bio_back_merge(u64 *ctx)
+{
+	return note_merge(ARG(struct bio *, 0), LINK_BACK_MERGE);
+}
+
+SEC("tp_btf/block_bio_frontmerge")
+int bio_front_merge(u64 *ctx)
+{
+	return note_merge(ARG(struct bio *, 0), LINK_FRONT_MERGE);
+}
+
+/* Fires for bios that end without a request: those of bio-based devices, and those refused. */
+SEC("tp_btf/block_bio_complete")
+int bio_complete(u64 *ctx)
+{
+	struct bio *bio = ARG(struct bio *, 1);
+	struct bio_state *state = bios_find(bio);
+	if (!state)
+		return 0;
+	u32 status = PEEK(bio, bi_status);
+	bool bio_based = state->stack_keys[1] || is_bio_based(PEEK(bio, bi_bdev));
+	if (running && state->blame.flags & BLAME_SHOWN && (bio_based || status != BLK_STS_AGAIN)) {
+		struct request_state request;
+		begin_request(&request, &state->extent);
+		struct request_record *record = &request.record;
+		record->flags = REQUEST_BIO_BASED;
+		record->status = status;
+		record->issued_ns = bio_based ? state->queued_ns : 0;
+		record->blame = state->blame;
+		record->link = (struct link){state->id, state->extent.sector, state->extent.bytes};
+		request.lent_bytes = state->lent_bytes;
+		request.seek = state->seek;
+		request.depth = state->depth;
+		if (bio_based || status)
+			finish_request(&request);
+	}
+	return forget_bio((u64)bio);
+}

@@ -1,0 +1,374 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* Whose a bio is, which file it moves, which call caused it, and why. */
+#pragma once
+
+#include "dirty.h"
+
+#define STACK_SPAN (1 << 16)
+
+/* A place in a bio's data. */
+struct cursor {
+	u64 vector;
+	u32 done;
+	u32 left;
+};
+
+/* All that is gathered about the bio being queued. Too large for the stack. */
+struct inquiry {
+	struct bio_record record;
+	struct cursor cursor;
+	u64 bio;
+	/* The file's cache, if the bio moves pages of one. */
+	u64 mapping;
+	/* That file, for pages whose owner did not name it. */
+	u64 file;
+	/* The page under the cursor. */
+	u64 folio;
+	u64 offset;
+	u32 step;
+};
+
+static __always_inline void start_cursor(struct cursor *cursor, struct bio *bio)
+{
+	cursor->vector = (u64)PEEK(bio, bi_io_vec) +
+			 PEEK(bio, bi_iter.bi_idx) * (u64)bpf_core_type_size(struct bio_vec);
+	cursor->done = HAS(struct bvec_iter, bi_bvec_done) ? PEEK(bio, bi_iter.bi_bvec_done)
+							   : PEEK(bio, bi_iter.bi_offset);
+	cursor->left = PEEK(bio, bi_iter.bi_size);
+}
+
+/* Finds the folio under the cursor, its offset in its file, and the bytes left in its page. */
+SHARED int look_at_page(struct inquiry *inquiry)
+{
+	if (!inquiry)
+		return 0;
+	struct cursor *cursor = &inquiry->cursor;
+	struct bio_vec *vector = (void *)cursor->vector;
+	u64 page_size = 1ULL << facts.page_shift;
+	u64 at = (u64)PEEK(vector, bv_offset) + cursor->done;
+	u64 page = (u64)PEEK(vector, bv_page) + (at >> facts.page_shift) * page_struct_size();
+	struct folio *folio = folio_of(page);
+	u64 index = PEEK(folio, index) + (page - (u64)folio) / page_struct_size();
+	at &= page_size - 1;
+	inquiry->folio = (u64)folio;
+	inquiry->offset = (index << facts.page_shift) + at;
+	inquiry->step = min(min(page_size - at, PEEK(vector, bv_len) - cursor->done), cursor->left);
+	return 0;
+}
+
+static __always_inline void advance(struct inquiry *inquiry)
+{
+	struct cursor *cursor = &inquiry->cursor;
+	cursor->left -= inquiry->step;
+	cursor->done += inquiry->step;
+	if (cursor->done >= PEEK((struct bio_vec *)cursor->vector, bv_len)) {
+		cursor->vector += bpf_core_type_size(struct bio_vec);
+		cursor->done = 0;
+	}
+}
+
+SHARED int join_call(struct inquiry *inquiry, struct call *call)
+{
+	if (!inquiry || !call || !call->record.id)
+		return false;
+	struct blame *blame = &inquiry->record.blame;
+	struct call_record *record = &call->record;
+	blame->call = record->id;
+	blame->waiter = record->task;
+	blame->call_file = record->file;
+	record->flags |= CALL_CAUSED_IO;
+	if (blame->origin == ORIGIN_READAHEAD && call->mapping == inquiry->mapping &&
+	    record->offset != UNKNOWN && blame->offset + inquiry->record.extent.bytes > record->offset &&
+	    (record->length == UNKNOWN || blame->offset < record->offset + record->length))
+		blame->origin = ORIGIN_DEMAND;
+	if (blame->origin == ORIGIN_WRITEBACK && !blame->reason)
+		blame->reason = record->flags & CALL_SYNCS ? REASON_FSYNC : REASON_CALL;
+	return true;
+}
+
+SHARED int join_operation(struct inquiry *inquiry, u64 key, u64 mapping)
+{
+	struct operation *operation = wants.calls ? operations_find((void *)key) : NULL;
+	if (!inquiry || !operation)
+		return false;
+	struct call *call = &operation->call;
+	/* A task may have moved on to another operation, which only its file can show. */
+	if (mapping && call->mapping && call->mapping != mapping && call->record.op < OP_FSYNC)
+		return false;
+	if (!call->record.first_sleep_ns)
+		call->record.first_sleep_ns =
+			is_inline(operation) ? inquiry->record.head.ts : call->record.start_ns;
+	inquiry->record.blame.owner = call->record.task;
+	return join_call(inquiry, call);
+}
+
+/* Ties the bio to whatever call the running task is in. */
+SHARED int join_current_call(struct inquiry *inquiry, struct task_state *state, u64 mapping)
+{
+	if (!inquiry || !state)
+		return false;
+	struct call *call = &state->calls[0], *second = &state->calls[1];
+	if (second->record.id &&
+	    (!call->record.id || op_of(inquiry->record.extent.opf) != REQ_OP_READ))
+		return join_call(inquiry, second);
+	if (call->record.id && call->record.op != OP_FAULT)
+		return join_call(inquiry, call);
+	if (join_operation(inquiry, current_operation(state), mapping))
+		return true;
+	if (!wants.calls || !state->in_scope || inquiry->record.blame.origin != ORIGIN_READAHEAD)
+		return false;
+	/* Without mm_filemap_fault, a read outside any syscall is the first sign of a fault. */
+	if (!facts.sees_faults && (!call->record.id || call->mapping != mapping) &&
+	    LOAD(s32, user_regs(current_task()) + facts.number_offset) < 0)
+		begin_fault(state, mapping, inquiry->offset >> facts.page_shift);
+	return call->mapping == mapping && join_call(inquiry, call);
+}
+
+static __always_inline bool is_direct_kiocb(u64 address)
+{
+	struct kiocb *kiocb = (void *)address;
+	return PEEK(kiocb, ki_flags) & IOCB_DIRECT && is_open_file((u64)PEEK(kiocb, ki_filp));
+}
+
+static __always_inline u64 blkdev_dio_of(struct bio *bio)
+{
+	bool embedded = PEEK2(bio, bi_pool, front_pad) == OFFSET(struct blkdev_dio, bio);
+	return embedded ? (u64)CONTAINER(bio, struct blkdev_dio, bio) : 0;
+}
+
+/* The iomap_dio or blkdev_dio that a bio serves, or zero. Both begin with their kiocb. */
+SHARED u64 dio_of(u64 address)
+{
+	struct bio *bio = (void *)address;
+	u64 dio = (u64)PEEK(bio, bi_private) ?: blkdev_dio_of(bio);
+	if (is_direct_kiocb(LOAD(u64, dio)))
+		return dio;
+	if (!HAS(struct btrfs_bio, private) ||
+	    PEEK2(bio, bi_pool, front_pad) < OFFSET(struct btrfs_bio, bio))
+		return 0;
+	dio = (u64)PEEK(CONTAINER(bio, struct btrfs_bio, bio), private);
+	if (is_direct_kiocb(LOAD(u64, dio)))
+		return dio;
+	/* A part of a bio that btrfs split: it points at the whole, or at what wraps it. */
+	dio = HAS(struct btrfs_dio_private, bio)
+		      ? (u64)PEEK((struct btrfs_dio_private *)dio, bio.bi_private)
+		      : (u64)PEEK((struct btrfs_bio *)dio, private);
+	return is_direct_kiocb(LOAD(u64, dio)) ? dio : 0;
+}
+
+static __always_inline bool is_task(u64 address)
+{
+	struct task_struct *leader = PEEK((struct task_struct *)address, group_leader);
+	return leader && PEEK(leader, group_leader) == leader &&
+	       PEEK(leader, pid) == PEEK((struct task_struct *)address, tgid);
+}
+
+/* The task that sleeps until this bio is done, or zero. */
+SHARED u64 task_awaiting(u64 address, u64 dio)
+{
+	struct bio *bio = (void *)address;
+	u64 private = (u64)PEEK(bio, bi_private), task;
+	if (dio) {
+		bool blocks = !PEEK(LOAD(struct kiocb *, dio), ki_complete);
+		task = blocks ? (u64)PEEK((struct iomap_dio *)dio, submit.waiter) : 0;
+	} else if (!PEEK(bio, bi_pool) && (private ^ address) < STACK_SPAN) {
+		/* submit_bio_wait, with the bio and its completion on the caller's stack. */
+		struct list_head *first = PEEK((struct completion *)private, wait.task_list.next);
+		task = (u64)PEEK(CONTAINER(first, struct swait_queue, task_list), task);
+	} else {
+		/* A blocking blkdev_dio has its waiter where the kiocb would be. */
+		task = blkdev_dio_of(bio) ? LOAD(u64, private) : 0;
+	}
+	return is_task(task) ? task : 0;
+}
+
+SHARED u64 direct_offset(struct inquiry *inquiry, u64 file, u64 dio)
+{
+	if (!inquiry)
+		return UNKNOWN;
+	struct bio *bio = (void *)inquiry->bio;
+	struct extent *extent = &inquiry->record.extent;
+	if (inode_type(PEEK((struct file *)file, f_inode)) == S_IFBLK)
+		return (extent->sector - PEEK2(bio, bi_bdev, bd_start_sect)) << SECTOR_SHIFT;
+	/* iomap has just added this bio to its running size, unless the bio only pads a block. */
+	if (dio != (u64)PEEK(bio, bi_private) || inquiry->record.blame.submitter & TASK_KERNEL ||
+	    !PEEK((struct folio *)inquiry->folio, mapping))
+		return UNKNOWN;
+	return PEEK(LOAD(struct kiocb *, dio), ki_pos) + PEEK((struct iomap_dio *)dio, size) -
+	       extent->bytes;
+}
+
+/* A loop device's worker: the bio goes to the owner of the request that it serves. */
+SHARED int blame_loop(struct inquiry *inquiry, u64 mapping, u64 offset)
+{
+	if (!inquiry)
+		return 0;
+	struct extent *extent = &inquiry->record.extent;
+	struct blame *blame = &inquiry->record.blame;
+	struct request_state *above = requests_find(
+		(void *)loop_request(mapping, offset, extent->bytes, op_of(extent->opf)));
+	blame->flags |= BLAME_BELOW;
+	blame->owner = above ? above->record.blame.owner : 0;
+	if (above) {
+		blame->call = above->record.blame.call;
+		blame->waiter = above->record.blame.waiter;
+		inquiry->record.parent = above->record.link.bio;
+	}
+	return 0;
+}
+
+/* Pages that belong to no file's cache: direct I/O, or a file system's own buffers. */
+SHARED int blame_direct(struct inquiry *inquiry, struct task_state *state)
+{
+	if (!inquiry)
+		return 0;
+	struct blame *blame = &inquiry->record.blame;
+	int writes = op_of(inquiry->record.extent.opf) == REQ_OP_WRITE;
+	u64 dio = dio_of(inquiry->bio), kiocb = dio ? LOAD(u64, dio) : 0;
+	u64 file = dio ? LOAD(u64, kiocb) : 0, task = (u64)current_task();
+	bool relayed = blame->submitter & TASK_KERNEL;
+	if (relayed) {
+		task = task_awaiting(inquiry->bio, dio) ?: dio ? anon_owner(inquiry->folio) : 0;
+		blame->owner = task ? task_id(task) : 0;
+	}
+	if (!file && task) {
+		file = file_in_syscall(task, writes);
+		if (!file && !relayed)
+			file = LOAD(u64, current_operation(state));
+		if (!(PEEK((struct file *)file, f_flags) & O_DIRECT) || !is_open_file(file))
+			file = 0;
+	}
+	blame->origin = file ? ORIGIN_DIRECT : ORIGIN_OTHER;
+	u64 mapping = file ? (u64)data_mapping(file) : 0;
+	if (file && wants.files) {
+		struct operation *operation = wants.calls ? operations_find((void *)kiocb) : NULL;
+		blame->file = operation ? operation->call.record.file : 0;
+		if (!blame->file)
+			blame->file = file_id(file);
+		blame->offset = direct_offset(inquiry, file, dio);
+	}
+	if (dio && relayed && is_loop_worker())
+		return blame_loop(inquiry, mapping, PEEK((struct kiocb *)kiocb, ki_pos));
+	if (join_operation(inquiry, kiocb, 0))
+		return 0;
+	if (!relayed)
+		return join_current_call(inquiry, state, mapping);
+	u64 *call = direct_calls_find((void *)task);
+	if (call) {
+		blame->call = *call;
+		blame->waiter = blame->owner;
+	}
+	return 0;
+}
+
+static __always_inline bool holds_file_system(struct block_device *device)
+{
+	return HAS(struct block_device, bd_super) ? PEEK(device, bd_super) != NULL
+						  : PEEK(device, bd_holder_ops) != NULL;
+}
+
+/* What kind of I/O it is, from its flags and its first page. UNKNOWN stands for direct. */
+SHARED u32 classify(struct inquiry *inquiry, struct task_state *state)
+{
+	if (!inquiry)
+		return ORIGIN_OTHER;
+	struct extent *extent = &inquiry->record.extent;
+	u32 opf = extent->opf;
+	bool reads = op_of(opf) == REQ_OP_READ;
+	u32 own = is_journal_thread(current_task()) ? ORIGIN_JOURNAL : ORIGIN_METADATA;
+	if (op_of(opf) > REQ_OP_WRITE || !extent->bytes)
+		return own == ORIGIN_JOURNAL ? own : ORIGIN_OTHER;
+	/* XFS marks its log writes, and no others, with all three. */
+	u32 log = facts.req_meta | facts.req_sync | facts.req_idle;
+	if (opf & facts.req_meta)
+		return !reads && (opf & log) == log ? ORIGIN_JOURNAL : own;
+	start_cursor(&inquiry->cursor, (void *)inquiry->bio);
+	look_at_page(inquiry);
+	struct folio *folio = (void *)inquiry->folio;
+	u64 flags = folio_flags(folio);
+	/* A program's buffer is up to date and unlocked; a page in I/O for its own sake is not. */
+	bool for_itself = reads ? flags & PAGE_FLAG(PG_locked) && !(flags & PAGE_FLAG(PG_uptodate))
+				: flags & PAGE_FLAG(PG_writeback);
+	if (flags & PAGE_FLAG(PG_swapbacked))
+		return for_itself || opf & facts.req_swap ? ORIGIN_SWAP : ORIGIN_UNKNOWN;
+	u64 mapping = (u64)folio_mapping(folio);
+	if (!mapping)
+		return own == ORIGIN_JOURNAL ? own : ORIGIN_UNKNOWN;
+	if (inode_type(PEEK((struct address_space *)mapping, host)) != S_IFREG &&
+	    (!for_itself || (holds_file_system(PEEK((struct bio *)inquiry->bio, bi_bdev)) &&
+			     !file_in_hand(state, mapping, !reads))))
+		return own;
+	if (!for_itself)
+		return ORIGIN_UNKNOWN;
+	inquiry->mapping = mapping;
+	return reads ? ORIGIN_READAHEAD : ORIGIN_WRITEBACK;
+}
+
+static __always_inline u32 writeback_reason(struct task_state *state)
+{
+	struct task_struct *task = current_task();
+	if (PEEK(task, flags) & PF_MEMALLOC)
+		return REASON_RECLAIM;
+	return is_journal_thread(task) ? REASON_JOURNAL : state->writeback_reason;
+}
+
+/* A kernel thread's write or flush, done for a call that waits for it. */
+SHARED int join_waiter(struct inquiry *inquiry)
+{
+	if (!inquiry)
+		return 0;
+	struct blame *blame = &inquiry->record.blame;
+	/* A commit waits for the data of every file in it. */
+	u64 mapping = blame->reason == REASON_JOURNAL ? 0 : inquiry->mapping;
+	u32 device = inquiry->mapping
+			     ? device_of((u64)PEEK((struct address_space *)inquiry->mapping, host))
+			     : inquiry->record.extent.partition;
+	struct waiter *waiter = waiter_at(oldest_waiter(device, mapping));
+	if (!waiter)
+		return 0;
+	blame->call = waiter->call;
+	blame->waiter = waiter->task;
+	blame->call_file = waiter->file;
+	if (blame->origin == ORIGIN_WRITEBACK && !blame->reason)
+		blame->reason = REASON_FSYNC;
+	return 0;
+}
+
+static __always_inline bool is_throttle_worker(void)
+{
+	struct worker *worker = current_worker();
+	return worker && LOAD(u64, &PEEK2(worker, current_pwq, wq)->name) == *(u64 *)"kthrotld";
+}
+
+/* Fills in the blame, less the owners of written-back pages, which differ page by page. */
+SHARED int investigate(struct inquiry *inquiry, struct task_state *state)
+{
+	if (!inquiry || !state)
+		return 0;
+	struct blame *blame = &inquiry->record.blame;
+	u32 opf = inquiry->record.extent.opf;
+	blame->owner = blame->submitter = current_id(state);
+	bool by_kernel = blame->submitter & TASK_KERNEL;
+	bool throttled = by_kernel && is_throttle_worker();
+	if (throttled)
+		blame->flags |= BLAME_THROTTLED;
+	blame->origin = classify(inquiry, state);
+	if (!blame->origin)
+		return blame_direct(inquiry, state);
+	if (inquiry->mapping)
+		blame->offset = inquiry->offset;
+	if (blame->origin == ORIGIN_WRITEBACK)
+		blame->reason = writeback_reason(state);
+	bool joined = join_current_call(inquiry, state, inquiry->mapping);
+	if (blame->origin == ORIGIN_READAHEAD) {
+		if (!(opf & facts.req_rahead) && !wants.calls)
+			blame->origin = ORIGIN_DEMAND;
+		if (throttled)
+			blame->owner = reader_of(inquiry->mapping, inquiry->offset);
+		else if (by_kernel && is_loop_worker())
+			blame_loop(inquiry, inquiry->mapping, inquiry->offset);
+	} else if (!joined && by_kernel && op_of(opf) == REQ_OP_WRITE && blame->origin != ORIGIN_SWAP) {
+		join_waiter(inquiry);
+	}
+	return 0;
+}

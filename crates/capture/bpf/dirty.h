@@ -1,0 +1,267 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/*
+ * Who dirtied each page. A page cannot be written without being dirtied, and every dirtying is
+ * seen, so an entry is never stale when it is used and needs no removal. One that the table
+ * pushed out leaves its pages without an owner, never with the wrong one.
+ */
+#pragma once
+
+#include "async.h"
+#include "loop.h"
+#include "pages.h"
+
+#define MAX_MARKED_CHUNKS (1 << 16)
+
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 1 << 17);
+	__type(key, struct chunk_key);
+	__type(value, struct chunk);
+} chunks SEC(".maps");
+static struct chunk blank_chunk;
+
+static __always_inline struct chunk *chunk_of(u64 mapping, u64 page)
+{
+	struct chunk_key key = {mapping, page / CHUNK_PAGES};
+	return bpf_map_lookup_elem(&chunks, &key);
+}
+
+enum marking {
+	/* The pages became dirty. */
+	MARK_DIRTIED,
+	/* Pages of a large folio were written to, which may have been dirty already. */
+	MARK_WRITTEN_TO,
+	/* A flusher put the pages back, which makes them no more its own. */
+	MARK_REDIRTIED,
+	MARK_CLEAN,
+};
+
+struct page_run {
+	u64 mapping;
+	u64 first, end;
+	u64 file;
+	u32 owner;
+	u32 marking;
+};
+
+SHARED int set_owners(struct chunk *chunk, u32 pages, u32 owner)
+{
+	if (!chunk)
+		return 0;
+	for (u32 i = 0; i < CHUNK_PAGES; i++)
+		if (pages >> i & 1)
+			chunk->owners[i] = owner;
+	return 0;
+}
+
+static long mark_chunk(u32 index, struct page_run *run)
+{
+	struct chunk_key key = {run->mapping, run->first / CHUNK_PAGES + index};
+	u64 base = key.index * CHUNK_PAGES;
+	if (base >= run->end)
+		return 1;
+	u32 from = run->first > base ? run->first - base : 0;
+	u32 pages = (1U << min(run->end - base, CHUNK_PAGES)) - (1U << from);
+	struct chunk *chunk = bpf_map_lookup_elem(&chunks, &key);
+	if (!chunk && run->owner) {
+		bpf_map_update_elem(&chunks, &key, &blank_chunk, BPF_NOEXIST);
+		chunk = bpf_map_lookup_elem(&chunks, &key);
+	}
+	if (!chunk)
+		return 0;
+	if (run->marking == MARK_CLEAN) {
+		__sync_fetch_and_and(&chunk->pending, ~pages);
+		return 0;
+	}
+	if (run->marking == MARK_REDIRTIED)
+		pages &= ~chunk->pending;
+	if (run->file)
+		chunk->file = run->file;
+	set_owners(chunk, pages, run->owner);
+	if (run->marking == MARK_DIRTIED)
+		__sync_fetch_and_or(&chunk->pending, pages);
+	return 0;
+}
+
+SHARED int mark_pages(struct page_run *given)
+{
+	if (!given)
+		return 0;
+	struct page_run run = *given;
+	bpf_loop(MAX_MARKED_CHUNKS, mark_chunk, &run, 0);
+	return 0;
+}
+
+static __always_inline void mark_folio_clean(struct folio *folio, u64 mapping)
+{
+	u64 index = PEEK(folio, index);
+	struct page_run run = {mapping, index, index + folio_pages(folio), .marking = MARK_CLEAN};
+	mark_pages(&run);
+}
+
+/* The open file, if the running task has one at hand, through which it uses the mapping. */
+SHARED u64 file_in_hand(struct task_state *state, u64 mapping, int writes)
+{
+	u64 file = file_in_syscall((u64)current_task(), writes);
+	if (file && (u64)data_mapping(file) == mapping)
+		return file;
+	file = LOAD(u64, current_operation(state));
+	if (file && (u64)data_mapping(file) == mapping)
+		return file;
+	return mapped_file(mapping);
+}
+
+SHARED u64 file_id_of_mapping(struct task_state *state, u64 mapping, int writes)
+{
+	struct call *call = state ? timed_call(state) : NULL;
+	if (call && call->mapping == mapping)
+		return call->record.file;
+	u64 file = file_in_hand(state, mapping, writes);
+	if (file)
+		return file_id(file);
+	return file_id_of_inode((u64)PEEK((struct address_space *)mapping, host));
+}
+
+/* Write-back always runs under a plug. Of writers, only those that submit in batches do. */
+SHARED int is_flushing(void)
+{
+	struct task_struct *task = current_task();
+	u32 flags = PEEK(task, flags);
+	if (flags & (PF_WQ_WORKER | PF_MEMALLOC) || is_journal_thread(task))
+		return true;
+	if (!PEEK(task, plug))
+		return false;
+	if (flags & PF_IO_WORKER) {
+		u32 op = uring_op(current_operation(existing_state()));
+		return op >= OP_FSYNC;
+	}
+	const struct shape *shape = current_shape(task);
+	return !shape || shape->op < OP_AIO_SUBMIT;
+}
+
+SHARED int note_writer(u64 mapping, u64 first, u64 end, u32 marking)
+{
+	struct page_run run = {mapping, first, end, .marking = marking};
+	struct task_state *state = current_state();
+	if (is_loop_worker()) {
+		u64 request = loop_request(mapping, first << facts.page_shift,
+					   (end - first) << facts.page_shift, REQ_OP_WRITE);
+		struct request_state *above = requests_find((void *)request);
+		run.owner = (above ? above->record.blame.owner : 0) | TASK_BELOW;
+	} else if (is_flushing()) {
+		if (marking != MARK_DIRTIED)
+			return 0;
+		run.marking = MARK_REDIRTIED;
+	} else if (state) {
+		/* Outside the filters a name is needed only to say who else used the disk. */
+		bool named = state->in_scope || wants.others || wants.submitter;
+		run.owner = named ? current_id(state) : TASK_UNNAMED;
+	}
+	if (run.owner && wants.files && (run.owner & TASK_IN_SCOPE || wants.submitter))
+		run.file = file_id_of_mapping(state, mapping, true);
+	return mark_pages(&run);
+}
+
+SEC("tp_btf/writeback_dirty_folio")
+int dirty_folio(u64 *ctx)
+{
+	struct folio *folio = ARG(struct folio *, 0);
+	u64 index = PEEK(folio, index);
+	return note_writer(ARG(u64, 1), index, index + folio_pages(folio), MARK_DIRTIED);
+}
+
+/* A large folio is dirtied once, though several may write to it. These two see each write. */
+SEC("tp_btf/block_dirty_buffer")
+int dirty_buffer(u64 *ctx)
+{
+	struct buffer_head *buffer = ARG(struct buffer_head *, 0);
+	struct folio *folio = (void *)PEEK(buffer, b_page);
+	u64 pages = folio_pages(folio);
+	if (pages == 1 || !(folio_flags(folio) & PAGE_FLAG(PG_dirty)))
+		return 0;
+	/* A write through memory dirties every buffer, whatever it touches. */
+	const struct shape *shape = current_shape(current_task());
+	if (!shape && !(PEEK(current_task(), flags) & (PF_IO_WORKER | PF_KTHREAD)))
+		return 0;
+	u64 at = (u64)PEEK(buffer, b_data) & ((pages << facts.page_shift) - 1);
+	u64 index = PEEK(folio, index);
+	u64 last = (at + PEEK(buffer, b_size) - 1) >> facts.page_shift;
+	return note_writer((u64)folio_mapping(folio), index + (at >> facts.page_shift),
+			   index + last + 1, MARK_WRITTEN_TO);
+}
+
+SEC("tp_btf/iomap_iter")
+int iomap_write(u64 *ctx)
+{
+	struct iomap_iter *iter = ARG(struct iomap_iter *, 0);
+	if ((PEEK(iter, flags) & (IOMAP_WRITE | IOMAP_DIRECT | IOMAP_FAULT)) != IOMAP_WRITE)
+		return 0;
+	u64 position = PEEK(iter, pos), length = PEEK(iter, len);
+	if (!length)
+		return 0;
+	return note_writer((u64)PEEK2(iter, inode, i_mapping), position >> facts.page_shift,
+			   ((position + length - 1) >> facts.page_shift) + 1, MARK_WRITTEN_TO);
+}
+
+/*
+ * A cgroup's limit holds a read back before it is queued, and a kworker queues it later. The
+ * task that added the page to the cache is kept for that case.
+ */
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 8192);
+	__type(key, struct chunk_key);
+	__type(value, u32);
+} readers SEC(".maps");
+
+static __always_inline u32 reader_of(u64 mapping, u64 offset)
+{
+	struct chunk_key key = {mapping, (offset >> facts.page_shift) / CHUNK_PAGES};
+	u32 *reader = bpf_map_lookup_elem(&readers, &key);
+	return reader ? *reader : 0;
+}
+
+SEC("tp_btf/mm_filemap_add_to_page_cache")
+int add_folio(u64 *ctx)
+{
+	struct folio *folio = ARG(struct folio *, 0);
+	struct address_space *mapping = folio_mapping(folio);
+	struct block_device *device = PEEK3(mapping, host, i_sb, s_bdev);
+	/* Newer kernels give a queue throttling state only when a first limit is set. */
+	if (!HAS(struct request_queue, td) || (device && !PEEK2(device, bd_queue, td)))
+		return 0;
+	struct chunk_key key = {(u64)mapping, PEEK(folio, index) / CHUNK_PAGES};
+	u32 id = current_id(current_state());
+	u32 *known = bpf_map_lookup_elem(&readers, &key);
+	if (!known || *known != id)
+		bpf_map_update_elem(&readers, &key, &id, BPF_ANY);
+	return 0;
+}
+
+/* Pages that are truncated away are dirty no more. */
+SEC("tp_btf/mm_filemap_delete_from_page_cache")
+int drop_folio(u64 *ctx)
+{
+	struct folio *folio = ARG(struct folio *, 0);
+	mark_folio_clean(folio, (u64)folio_mapping(folio));
+	return 0;
+}
+
+SEC("tp_btf/writeback_start")
+int writeback_start(u64 *ctx)
+{
+	struct task_state *state = current_state();
+	if (state)
+		state->writeback_reason =
+			REASON_FLUSHER + PEEK(ARG(struct wb_writeback_work *, 1), reason);
+	return 0;
+}
+
+SEC("tp_btf/writeback_written")
+int writeback_written(u64 *ctx)
+{
+	struct task_state *state = existing_state();
+	if (state)
+		state->writeback_reason = REASON_UNKNOWN;
+	return 0;
+}

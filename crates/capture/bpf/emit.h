@@ -1,0 +1,145 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* The way out: a ring for each CPU, ids, and the count of what did not fit. */
+#pragma once
+
+#include "peek.h"
+
+struct ring {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 4096);
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+	__uint(max_entries, 1);
+	__type(key, u32);
+	__array(values, struct ring);
+} rings SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, u32);
+	__type(value, struct cpu_state);
+} cpu_states SEC(".maps");
+
+static __always_inline struct cpu_state *this_cpu(void)
+{
+	u32 zero = 0;
+	return bpf_map_lookup_elem(&cpu_states, &zero);
+}
+
+/* Atomic although per CPU: a probe in an interrupt can cut into another. */
+static __always_inline void count(enum counter counter)
+{
+	struct cpu_state *cpu = this_cpu();
+	if (cpu)
+		__sync_fetch_and_add(&cpu->counters[counter], 1);
+}
+
+/* Unique across CPUs and kinds of record, and never zero. */
+static __always_inline u64 new_id(void)
+{
+	struct cpu_state *cpu = this_cpu();
+	if (!cpu)
+		return 0;
+	u64 serial = __sync_fetch_and_add(&cpu->next_id, 1);
+	return serial * wants.cpus + bpf_get_smp_processor_id() + 1;
+}
+
+/* Waking the reader costs more than a record, so it is woken once in `wake_bytes`. */
+static __always_inline bool send(void *record, u64 size)
+{
+	u32 index = bpf_get_smp_processor_id();
+	void *ring = bpf_map_lookup_elem(&rings, &index);
+	struct cpu_state *cpu = this_cpu();
+	if (!ring || !cpu)
+		return false;
+	u64 flags = BPF_RB_NO_WAKEUP;
+	u64 sent = cpu->bytes_sent + size;
+	if (sent >= wants.wake_bytes) {
+		flags = BPF_RB_FORCE_WAKEUP;
+		sent = 0;
+	}
+	if (bpf_ringbuf_output(ring, record, size, flags))
+		return false;
+	cpu->bytes_sent = sent;
+	return true;
+}
+
+static __always_inline void send_or_count(void *record, u64 size)
+{
+	if (!send(record, size))
+		count(COUNT_DROPPED);
+}
+
+/* Room for the records that are too large for the stack. */
+#define SCRATCH_PER_CPU 4
+#define TEXT_ROOM (MAX_PATH + MAX_NAME)
+
+struct scratch {
+	u64 busy;
+	union {
+		struct {
+			struct task_record record;
+			u8 text[TEXT_ROOM];
+		} task;
+		struct {
+			struct file_record record;
+			u8 text[TEXT_ROOM];
+		} file;
+		struct {
+			struct call_record record;
+			u8 text[TEXT_ROOM];
+		} call;
+		struct {
+			struct stack_record record;
+			u64 addresses[MAX_FRAMES];
+		} stack;
+	};
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, SCRATCH_PER_CPU);
+	__type(key, u32);
+	__type(value, struct scratch);
+} scratches SEC(".maps");
+
+/* The index of a scratch area that is now the caller's, or one that names none. */
+SHARED u32 claim_scratch(void)
+{
+	for (u32 i = 0; i < SCRATCH_PER_CPU; i++) {
+		u32 index = i;
+		struct scratch *scratch = bpf_map_lookup_elem(&scratches, &index);
+		if (scratch && !__sync_val_compare_and_swap(&scratch->busy, 0, 1))
+			return i;
+	}
+	return SCRATCH_PER_CPU;
+}
+
+static __always_inline struct scratch *take_scratch(void)
+{
+	u32 index = claim_scratch();
+	return bpf_map_lookup_elem(&scratches, &index);
+}
+
+/* Appends a name and its NUL to `text`. False once the text is full. */
+static __always_inline bool append_name(u8 *text, u32 *used, const void *name)
+{
+	u64 at = *(volatile u32 *)used;
+	if (at >= MAX_PATH)
+		return false;
+	long length = bpf_probe_read_kernel_str(text + at, MAX_NAME, name);
+	if (length <= 0)
+		return false;
+	*used = at + length;
+	return true;
+}
+
+/* Sends a record of `fixed` bytes with the text that its head announces. */
+static __always_inline bool send_with_text(struct head *head, u64 fixed)
+{
+	u64 tail = *(volatile u32 *)&head->tail;
+	return tail <= TEXT_ROOM && send(head, fixed + tail);
+}

@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/* Every probe, in one object. The tracer loads only the programs that a view needs. */
+
+#include "bios.h"
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+/* Run once by the tracer, in its own context, with the descriptors of the filtered paths. */
+const volatile int path_fds[MAX_PATH_FILTERS];
+
+SEC("raw_tp")
+int introduce(void *ctx)
+{
+	struct task_struct *task = current_task();
+	struct pid *pid = PEEK(task, thread_pid);
+	tracer.tgid = PEEK(task, tgid);
+	tracer.pid_level = PEEK(pid, level);
+	tracer.pid_namespace = (u64)PEEK(upid_at(pid, tracer.pid_level), ns);
+	tracer.mount_namespace = (u64)PEEK2(task, nsproxy, mnt_ns);
+	struct path *root = &PEEK(task, fs)->root;
+	tracer.root_mount = (u64)real_mount(root);
+	tracer.root_dentry = (u64)PEEK(root, dentry);
+	/* Stored and read back, which turns the verifier's pointer into a number. */
+	*(volatile u64 *)&tracer.regs_offset = bpf_task_pt_regs(bpf_get_current_task_btf());
+	*(volatile u64 *)&tracer.regs_offset -= (u64)PEEK(task, stack);
+	for (u32 i = 0; i < MAX_PATH_FILTERS && i < filters.path_count; i++) {
+		u64 file = file_of_fd((u64)task, path_fds[i]);
+		identify(PEEK((struct file *)file, f_inode), &path_inodes[i]);
+	}
+	tracer.began_ns = bpf_ktime_get_ns();
+	return 0;
+}
+
+/* Types that the tracer needs and no map mentions, kept so that they reach the skeleton. */
+struct {
+	struct task_record task;
+	struct file_record file;
+	struct stack_record stack;
+	struct link_record link;
+	struct bio_record bio;
+	struct sum_record sum;
+	enum limit limit;
+	enum kind kind;
+	enum counter counter;
+	enum task_bit task_bit;
+	enum file_bit file_bit;
+	enum op op;
+	enum route route;
+	enum origin origin;
+	enum reason reason;
+	enum name_flag name_flag;
+	enum call_flag call_flag;
+	enum blame_flag blame_flag;
+	enum link_flag link_flag;
+	enum request_flag request_flag;
+	enum dimension dimension;
+	enum measure measure;
+	enum sum_flag sum_flag;
+	enum shape_flag shape_flag;
+} wire_types;

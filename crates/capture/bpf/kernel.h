@@ -1,0 +1,492 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/*
+ * The kernel's types, just the fields in use. libbpf finds each field's real place at load
+ * time. A name with a ___suffix is another kernel's form of the same type.
+ */
+#pragma once
+
+#include <linux/aio_abi.h>
+
+#include "wire.h"
+
+#define PF_IO_WORKER 0x10
+#define PF_WQ_WORKER 0x20
+#define PF_MEMALLOC 0x800
+#define PF_KTHREAD 0x200000
+#define S_IFMT 0170000
+#define S_IFREG 0100000
+#define S_IFBLK 0060000
+#define O_APPEND 02000
+#define O_DSYNC 010000
+#define AT_FDCWD (-100)
+#define IOCB_DIRECT (1 << 17)
+#define IOMAP_WRITE 1
+#define IOMAP_FAULT 8
+#define IOMAP_DIRECT 16
+#define REQ_OP_MASK 0xff
+#define REQ_OP_READ 0
+#define REQ_OP_WRITE 1
+#define REQ_OP_FLUSH 2
+#define REQ_OP_DRV_IN 34
+#define BLK_STS_AGAIN 12
+#define SECTOR_SHIFT 9
+#define LOOP_MAJOR 7
+#define MINOR_BITS 20
+#define MAX_ERRNO 4095
+#define BTRFS_MAGIC 0x9123683E
+#define OVERLAY_MAGIC 0x794c7630
+#define TMPFS_MAGIC 0x01021994
+
+#ifdef __TARGET_ARCH_arm64
+#define O_DIRECT 0200000
+#else
+#define O_DIRECT 040000
+#endif
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct list_head {
+	struct list_head *next;
+};
+struct hlist_node {
+	struct hlist_node **pprev;
+};
+struct hlist_head {
+	struct hlist_node *first;
+};
+struct hlist_bl_node {
+	struct hlist_bl_node **pprev;
+};
+struct rb_node {
+	struct rb_node *rb_right, *rb_left;
+};
+struct rb_root {
+	struct rb_node *rb_node;
+};
+struct rb_root_cached {
+	struct rb_root rb_root;
+};
+
+/* Files */
+
+struct qstr {
+	u64 hash_len;
+	const unsigned char *name;
+};
+struct file_system_type {
+	const char *name;
+};
+struct super_block {
+	u32 s_dev;
+	unsigned long s_magic;
+	struct dentry *s_root;
+	struct block_device *s_bdev;
+	struct file_system_type *s_type;
+	void *s_fs_info;
+	struct list_head s_mounts;
+};
+struct super_block___chained {
+	struct mount *s_mounts;
+};
+struct inode {
+	u16 i_mode;
+	u32 i_rdev;
+	u32 i_generation;
+	unsigned int i_nlink;
+	unsigned long i_ino;
+	long long i_size;
+	struct super_block *i_sb;
+	struct address_space *i_mapping;
+	struct hlist_head i_dentry;
+};
+struct address_space {
+	struct inode *host;
+	struct rb_root_cached i_mmap;
+};
+struct dentry {
+	struct dentry *d_parent;
+	struct qstr d_name;
+	struct inode *d_inode;
+	struct super_block *d_sb;
+	struct hlist_node d_alias;
+};
+struct dentry___named_union {
+	union {
+		struct hlist_node d_alias;
+	} d_u;
+};
+struct vfsmount {
+	struct dentry *mnt_root;
+};
+struct mount {
+	struct mount *mnt_parent;
+	struct dentry *mnt_mountpoint;
+	struct vfsmount mnt;
+	struct mnt_namespace *mnt_ns;
+	struct list_head mnt_instance;
+	struct mount *mnt_next_for_sb;
+};
+struct path {
+	struct vfsmount *mnt;
+	struct dentry *dentry;
+};
+struct file {
+	struct path f_path;
+	struct inode *f_inode;
+	struct address_space *f_mapping;
+	unsigned int f_flags;
+	long long f_pos;
+	void *private_data;
+};
+struct backing_file {
+	struct path user_path;
+};
+struct fdtable {
+	unsigned int max_fds;
+	struct file **fd;
+};
+struct files_struct {
+	struct fdtable *fdt;
+};
+struct fs_struct {
+	struct path root, pwd;
+};
+struct kiocb {
+	struct file *ki_filp;
+	long long ki_pos;
+	void *ki_complete;
+	int ki_flags;
+};
+
+/* Tasks */
+
+struct upid {
+	int nr;
+	struct pid_namespace *ns;
+};
+struct pid {
+	unsigned int level;
+	struct upid numbers[1];
+};
+struct kernfs_node {
+	const char *name;
+	u64 id;
+};
+struct cgroup_subsys_state {
+	struct cgroup_subsys_state *parent;
+};
+struct cgroup {
+	/* First in every kernel, so a parent state is the parent cgroup. */
+	struct cgroup_subsys_state self;
+	struct kernfs_node *kn;
+};
+struct css_set {
+	struct cgroup *dfl_cgrp;
+};
+struct nsproxy {
+	struct mnt_namespace *mnt_ns;
+};
+typedef struct {
+	u32 val;
+} kuid_t;
+struct cred {
+	kuid_t uid;
+};
+struct thread_info {
+	unsigned long flags;
+	u32 status;
+};
+struct mm_struct {
+	struct task_struct *owner;
+};
+struct task_struct {
+	struct thread_info thread_info;
+	unsigned int __state;
+	void *stack;
+	unsigned int flags;
+	int pid, tgid;
+	u64 start_time;
+	unsigned long nvcsw, nivcsw;
+	unsigned in_iowait : 1;
+	char comm[16];
+	struct task_struct *group_leader;
+	struct pid *thread_pid;
+	struct cred *real_cred;
+	struct css_set *cgroups;
+	struct nsproxy *nsproxy;
+	struct fs_struct *fs;
+	struct files_struct *files;
+	struct blk_plug *plug;
+	void *worker_private;
+};
+struct kthread {
+	void *data;
+};
+struct workqueue_struct {
+	char name[24];
+};
+struct pool_workqueue {
+	struct workqueue_struct *wq;
+};
+struct worker {
+	struct work_struct *current_work;
+	struct pool_workqueue *current_pwq;
+};
+struct swait_queue {
+	struct task_struct *task;
+	struct list_head task_list;
+};
+struct swait_queue_head {
+	struct list_head task_list;
+};
+struct completion {
+	struct swait_queue_head wait;
+};
+
+/* Memory */
+
+enum pageflags { PG_locked, PG_writeback, PG_uptodate, PG_dirty, PG_head, PG_swapbacked };
+struct page {
+	unsigned long compound_head, compound_info;
+};
+struct folio {
+	struct address_space *mapping;
+	unsigned long index;
+	unsigned long _flags_1;
+	unsigned int _folio_nr_pages;
+};
+struct vm_area_struct {
+	unsigned long vm_start, vm_pgoff;
+	struct mm_struct *vm_mm;
+	struct file *vm_file;
+	struct anon_vma *anon_vma;
+	struct {
+		struct rb_node rb;
+	} shared;
+};
+struct anon_vma {
+	struct rb_root_cached rb_root;
+};
+struct anon_vma_chain {
+	struct vm_area_struct *vma;
+	struct rb_node rb;
+};
+struct kmem_cache {
+	unsigned int object_size;
+};
+struct buffer_head {
+	struct page *b_page;
+	unsigned long b_size;
+	char *b_data;
+};
+enum wb_reason { WB_REASON_BACKGROUND };
+struct wb_writeback_work {
+	enum wb_reason reason;
+};
+struct iomap_iter {
+	struct inode *inode;
+	long long pos;
+	u64 len;
+	unsigned int flags;
+};
+
+/* Block layer */
+
+struct block_device_operations {
+	void *submit_bio;
+};
+struct gendisk {
+	struct block_device *part0;
+	const struct block_device_operations *fops;
+	void *private_data;
+};
+struct block_device {
+	u64 bd_start_sect;
+	u32 bd_dev;
+	struct gendisk *bd_disk;
+	struct request_queue *bd_queue;
+	struct super_block *bd_super;
+	const struct blk_holder_ops *bd_holder_ops;
+};
+struct bio_vec {
+	struct page *bv_page;
+	unsigned int bv_len, bv_offset;
+};
+struct bvec_iter {
+	u64 bi_sector;
+	unsigned int bi_size, bi_idx, bi_bvec_done, bi_offset;
+};
+struct bio_set {
+	unsigned int front_pad;
+};
+struct bio {
+	struct bio *bi_next;
+	struct block_device *bi_bdev;
+	u32 bi_opf;
+	u8 bi_status;
+	struct bvec_iter bi_iter;
+	struct bio_vec *bi_io_vec;
+	void *bi_private;
+	struct bio_set *bi_pool;
+};
+struct request_queue {
+	struct gendisk *disk;
+	const struct blk_mq_ops *mq_ops;
+	struct throtl_data *td;
+};
+struct blk_flush_queue {
+	unsigned int flush_running_idx : 1;
+	struct list_head flush_queue[2];
+};
+struct blk_mq_tags {
+	unsigned int nr_tags;
+	struct request **rqs;
+};
+struct blk_mq_hw_ctx {
+	struct blk_flush_queue *fq;
+	struct blk_mq_tags *tags;
+};
+enum mq_rq_state { MQ_RQ_IDLE, MQ_RQ_IN_FLIGHT };
+struct request {
+	struct request_queue *q;
+	struct blk_mq_hw_ctx *mq_hctx;
+	u32 cmd_flags;
+	unsigned int __data_len;
+	u64 __sector;
+	struct bio *bio, *biotail;
+	struct list_head queuelist;
+	u64 start_time_ns;
+	unsigned short nr_phys_segments;
+	enum mq_rq_state state;
+	void *end_io;
+	struct {
+		struct list_head list;
+	} flush;
+};
+struct loop_device {
+	long long lo_offset;
+	struct file *lo_backing_file;
+};
+
+/* Direct and asynchronous I/O */
+
+struct blkdev_dio {
+	struct bio bio;
+};
+struct iomap_dio {
+	struct kiocb *iocb;
+	long long size;
+	struct {
+		struct task_struct *waiter;
+	} submit;
+};
+struct work_struct {
+	struct list_head entry;
+};
+struct fsync_iocb {
+	struct work_struct work;
+};
+typedef struct {
+	int counter;
+} atomic_t;
+typedef struct refcount_struct {
+	atomic_t refs;
+} refcount_t;
+struct aio_kiocb {
+	refcount_t ki_refcnt;
+	struct fsync_iocb fsync;
+	struct io_event ki_res;
+};
+struct io_cqe {
+	s32 res;
+	int fd;
+};
+struct io_wq_work {
+	int cancel_seq;
+};
+struct io_kiocb {
+	struct file *file;
+	u8 opcode;
+	u32 flags;
+	struct io_cqe cqe;
+	struct io_ring_ctx *ctx;
+	struct io_wq_work work;
+};
+struct io_worker {
+	struct io_wq_work *cur_work;
+};
+struct io_rw {
+	struct kiocb kiocb;
+	u64 addr;
+	u32 len;
+	int flags;
+};
+struct io_sync {
+	int flags;
+};
+struct filename {
+	const char *name;
+};
+struct io_open {
+	int dfd;
+	u32 file_slot;
+	struct filename *filename;
+};
+struct delayed_filename {
+	struct filename *__incomplete_filename;
+};
+struct io_open___delayed {
+	struct delayed_filename filename;
+};
+struct io_close {
+	int fd;
+	u32 file_slot;
+};
+struct io_fixed_file {
+	unsigned long file_ptr;
+};
+struct io_rsrc_node {
+	unsigned long file_ptr;
+};
+struct io_rsrc_data {
+	struct io_rsrc_node **nodes;
+};
+struct io_file_table {
+	struct io_fixed_file *files;
+	struct io_rsrc_data data;
+};
+struct io_ring_ctx {
+	struct io_file_table file_table;
+};
+
+/* btrfs, which names no device in its superblock and wraps its bios */
+
+struct btrfs_device {
+	u32 devt;
+};
+struct btrfs_fs_devices {
+	struct btrfs_device *latest_dev;
+};
+struct btrfs_fs_info {
+	struct btrfs_fs_devices *fs_devices;
+};
+struct btrfs_key {
+	u64 objectid;
+};
+struct btrfs_root {
+	struct btrfs_key root_key;
+};
+struct btrfs_inode {
+	struct btrfs_root *root;
+	struct inode vfs_inode;
+};
+struct btrfs_bio {
+	void *private;
+	struct bio bio;
+};
+struct btrfs_dio_private {
+	struct bio bio;
+	struct btrfs_bio bbio;
+};
+
+#pragma clang attribute pop

@@ -1,0 +1,85 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* Reading kernel memory, and the settings that every probe sees. */
+#pragma once
+
+#include <linux/bpf.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#include "kernel.h"
+
+const volatile struct kernel_facts facts;
+const volatile struct filters filters;
+const volatile struct wants wants;
+
+/* Set once every probe is attached, so that all layers start and stop together. */
+volatile u32 running;
+
+extern void *bpf_rdonly_cast(const void *object, u32 type) __ksym __weak;
+
+/*
+ * Kernel pointers are kept as plain numbers, which can be hashed and handed to functions that
+ * the verifier checks once. Where bpf_rdonly_cast exists, a read is one guarded load through a
+ * type that begins with a word; elsewhere it is a helper call. A bad address reads as zero.
+ */
+#define LOAD(type, address)                                                                        \
+	({                                                                                         \
+		type value_;                                                                       \
+		const void *from_ = (const void *)(address);                                       \
+		u32 word_ = facts.word_type;                                                       \
+		if (word_) {                                                                       \
+			value_ = *(type *)bpf_rdonly_cast(from_, word_);                           \
+		} else {                                                                           \
+			type copy_;                                                                \
+			bpf_probe_read_kernel(&copy_, sizeof(copy_), from_);                       \
+			value_ = copy_;                                                            \
+			barrier_var(value_);                                                       \
+		}                                                                                  \
+		value_;                                                                            \
+	})
+
+#define PEEK(pointer, field) LOAD(typeof(((void)0, (pointer)->field)), &(pointer)->field)
+#define PEEK2(pointer, a, b) PEEK(PEEK(pointer, a), b)
+#define PEEK3(pointer, a, b, c) PEEK(PEEK2(pointer, a, b), c)
+
+/* A tracepoint's pointer argument, as a plain number. */
+#define ARG(type, index) LOAD(type, &ctx[index])
+
+#define HAS(type, field) bpf_core_field_exists(((type *)0)->field)
+#define OFFSET(type, field) bpf_core_field_offset(((type *)0)->field)
+#define CONTAINER(pointer, type, field) ((type *)((u64)(pointer) - OFFSET(type, field)))
+
+/*
+ * A function that the verifier checks once, whatever its callers. It takes kernel pointers as
+ * numbers, and must test its other pointers for NULL.
+ */
+#define SHARED __noinline
+
+static __always_inline u64 mix(u64 hash, u64 value)
+{
+	hash = (hash ^ value) * 0x9E3779B97F4A7C15ULL;
+	return hash ^ (hash >> 32);
+}
+
+static __always_inline u64 min(u64 a, u64 b)
+{
+	return a < b ? a : b;
+}
+
+static __always_inline bool is_error_pointer(const void *pointer)
+{
+	return (u64)pointer >= (u64)-MAX_ERRNO;
+}
+
+static __always_inline struct task_struct *current_task(void)
+{
+	return (struct task_struct *)bpf_get_current_task();
+}
+
+static __always_inline bool owner_is_filtered(void)
+{
+	return filters.follow_command || filters.pid_count || filters.comm_count ||
+	       filters.cgroup_count || filters.path_count;
+}

@@ -1,0 +1,292 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* Requests: tied to their bios at issue, and sent or summed when they complete. */
+#pragma once
+
+#include "loop.h"
+#include "sums.h"
+
+#define MAX_BIOS_PER_REQUEST (1 << 16)
+
+static __always_inline void begin_request(struct request_state *state, struct extent *extent)
+{
+	*state = (struct request_state){.seek = UNKNOWN};
+	state->record.head.kind = KIND_REQUEST;
+	state->record.extent = *extent;
+	state->record.blame.offset = UNKNOWN;
+	if (wants.requests)
+		state->record.id = new_id();
+}
+
+SHARED int finish_request(struct request_state *state)
+{
+	if (!state)
+		return 0;
+	state->record.head.ts = bpf_ktime_get_ns();
+	if (wants.depth && state->record.issued_ns)
+		note_disk_activity(state, false);
+	if (wants.requests)
+		send_or_count(&state->record, sizeof(state->record));
+	if (wants.tally_count)
+		tally_all(state);
+	return 0;
+}
+
+static __always_inline void keep_earliest(u64 *earliest, u64 time)
+{
+	if (time && (!*earliest || time < *earliest))
+		*earliest = time;
+}
+
+/* Adds a bio to a request. A flush has none of its own, and takes those that wait for it. */
+SHARED int take_bio(struct request_state *request, u64 address, int for_flush)
+{
+	struct bio_state *state = bios_find((void *)address);
+	if (!request || !state)
+		return false;
+	struct request_record *record = &request->record;
+	struct bio *bio = (void *)address;
+	struct link_record more = {.head = {record->issued_ns, KIND_LINK}, .request = record->id};
+	more.link.bio = state->id;
+	if (!for_flush) {
+		more.link.sector = PEEK(bio, bi_iter.bi_sector);
+		more.link.bytes = PEEK(bio, bi_iter.bi_size);
+		more.link.flags = state->link_flags;
+		record->requeues += state->requeues;
+		record->splits += !!(state->link_flags & LINK_SPLIT);
+		keep_earliest(&record->queued_ns, state->queued_ns);
+		keep_earliest(&record->allocated_ns, state->allocated_ns);
+		keep_earliest(&record->inserted_ns, state->inserted_ns);
+	}
+	/* The parts of a split bio give up its lent bytes in turn. */
+	u32 lent = min(state->lent_bytes, more.link.bytes);
+	if (!(state->blame.flags & BLAME_SHOWN)) {
+		request->lent_bytes += more.link.bytes;
+		return true;
+	}
+	if (!(record->blame.flags & BLAME_SHOWN)) {
+		record->blame = state->blame;
+		if (record->blame.offset != UNKNOWN && !(state->blame.flags & BLAME_SHARED))
+			record->blame.offset += (more.link.sector - state->extent.sector) << SECTOR_SHIFT;
+		record->link = more.link;
+	} else {
+		if (charged_task(&state->blame) != charged_task(&record->blame)) {
+			lend_bytes(&record->extent, charged_task(&state->blame), more.link.bytes - lent);
+			lent = more.link.bytes;
+		}
+		if (lent || state->blame.file != record->blame.file)
+			record->blame.flags |= BLAME_SHARED;
+		if (wants.bios && !send(&more, sizeof(more)))
+			count(COUNT_UNLINKED);
+	}
+	request->lent_bytes += lent;
+	return true;
+}
+
+/* A bio's part is over. Its state goes, and it is in flight no more. */
+SHARED int release_bio(u64 bio)
+{
+	struct bio_state *state = bios_find((void *)bio);
+	if (state && state->blame.flags & BLAME_SHOWN)
+		count(COUNT_CLOSED);
+	return state ? bios_release(bio) : 0;
+}
+
+struct bio_walk {
+	struct request_state *request;
+	u64 next;
+	u64 end;
+	u32 bios;
+	bool known;
+	bool keep;
+};
+
+static long take_next_bio(u32 index, struct bio_walk *walk)
+{
+	u64 bio = walk->next;
+	if (!bio)
+		return 1;
+	walk->next = (u64)PEEK((struct bio *)bio, bi_next);
+	walk->bios++;
+	if (wants.bio_state && take_bio(walk->request, bio, false)) {
+		walk->known = true;
+		if (!walk->keep)
+			release_bio(bio);
+	}
+	return 0;
+}
+
+/* The requests that wait for a flush were listed through flush.list, and now queuelist. */
+static __always_inline struct request *waiting_request(u64 node)
+{
+	return HAS(struct request, flush.list) ? CONTAINER(node, struct request, flush.list)
+					       : CONTAINER(node, struct request, queuelist);
+}
+
+static long take_waiting_bio(u32 index, struct bio_walk *walk)
+{
+	if (walk->next == walk->end || !walk->next)
+		return 1;
+	if (take_bio(walk->request, (u64)PEEK(waiting_request(walk->next), biotail), true))
+		walk->known = true;
+	walk->next = LOAD(u64, walk->next);
+	return 0;
+}
+
+SHARED u64 flush_waiters(u64 request)
+{
+	struct blk_flush_queue *queue = PEEK2((struct request *)request, mq_hctx, fq);
+	u64 list = BPF_CORE_READ_BITFIELD_PROBED(queue, flush_running_idx);
+	return (u64)queue + OFFSET(struct blk_flush_queue, flush_queue) +
+	       list * bpf_core_type_size(struct list_head);
+}
+
+/* False for what the kernel's own statistics leave out, and for disks outside the filter. */
+SHARED int describe_request(struct extent *extent, u64 address)
+{
+	struct request *request = (void *)address;
+	if (!extent)
+		return false;
+	extent->opf = PEEK(request, cmd_flags);
+	struct gendisk *disk = PEEK2(request, q, disk);
+	if (!disk || op_of(extent->opf) >= REQ_OP_DRV_IN)
+		return false;
+	extent->disk = disk_number(disk);
+	extent->bytes = PEEK(request, __data_len);
+	extent->sector = PEEK(request, __sector);
+	struct bio *bio = PEEK(request, bio);
+	if (op_of(extent->opf) == REQ_OP_FLUSH)
+		bio = PEEK(waiting_request(LOAD(u64, flush_waiters(address))), biotail);
+	extent->partition = PEEK2(bio, bi_bdev, bd_dev);
+	return !filters.disk_count || disk_is_listed(extent->disk, extent->partition);
+}
+
+/* False if the request is not to be shown. */
+SHARED int link_request(struct request_state *state, u64 address)
+{
+	if (!state)
+		return false;
+	struct request *request = (void *)address;
+	struct bio_walk walk = {.request = state};
+	if (op_of(state->record.extent.opf) != REQ_OP_FLUSH) {
+		walk.next = (u64)PEEK(request, bio);
+		/* Only a request in a flush sequence has an end_io, and a flush may follow it. */
+		walk.keep = PEEK(request, end_io) != NULL;
+		/* Nearly every request has one bio, which needs no loop. */
+		take_next_bio(0, &walk);
+		if (walk.next)
+			bpf_loop(MAX_BIOS_PER_REQUEST, take_next_bio, &walk, 0);
+		state->record.merges = walk.bios ? walk.bios - 1 : 0;
+	} else if (wants.bio_state) {
+		walk.end = flush_waiters(address);
+		walk.next = LOAD(u64, walk.end);
+		bpf_loop(MAX_BIOS_PER_REQUEST, take_waiting_bio, &walk, 0);
+	}
+	return state->record.blame.flags & BLAME_SHOWN || (!walk.known && !owner_is_filtered());
+}
+
+SEC("tp_btf/block_rq_issue")
+int request_issue(u64 *ctx)
+{
+	struct request *request = ARG(struct request *, 0);
+	struct extent extent = {};
+	if (!running || !describe_request(&extent, (u64)request))
+		return 0;
+	if (wants.owners && extent.disk >> MINOR_BITS == LOOP_MAJOR)
+		note_loop_queue((u64)request);
+	struct request_state *state = requests_claim(request);
+	if (!state)
+		return 0;
+	u64 now = bpf_ktime_get_ns();
+	if (state->record.issued_ns) {
+		if (state->record.flags & REQUEST_REQUEUED) {
+			state->record.flags &= ~REQUEST_REQUEUED;
+			state->record.issued_ns = now;
+			return 0;
+		}
+		count(COUNT_UNFINISHED);
+		count(COUNT_CLOSED);
+	}
+	begin_request(state, &extent);
+	state->record.issued_ns = now;
+	state->record.segments = PEEK(request, nr_phys_segments);
+	if ((wants.bio_state || wants.requests) && !link_request(state, (u64)request)) {
+		state->record.issued_ns = 0;
+		return requests_release((u64)request);
+	}
+	if (wants.seeks || wants.depth)
+		note_disk_activity(state, true);
+	count(COUNT_OPENED);
+	return 0;
+}
+
+SHARED int complete_unmatched(u64 address, u32 status, u32 bytes)
+{
+	struct request *request = (void *)address;
+	struct request_state state = {};
+	struct extent extent = {};
+	/* The end of a flush sequence, whose data and flushes have each completed already. */
+	if (!bytes && op_of(PEEK(request, cmd_flags)) != REQ_OP_FLUSH &&
+	    op_of(PEEK(request, cmd_flags)) <= REQ_OP_WRITE)
+		return release_bio((u64)PEEK(request, biotail));
+	if (!describe_request(&extent, address) || bytes < extent.bytes)
+		return 0;
+	begin_request(&state, &extent);
+	/* A request that a driver refuses ends without an issue, but its bios are known. */
+	bool shown = link_request(&state, address);
+	if (state.record.blame.flags & BLAME_SHOWN) {
+		state.record.status = status;
+		return finish_request(&state);
+	}
+	u64 started = PEEK(request, start_time_ns);
+	if (shown || (!filters.follow_command && started && started < tracer.began_ns))
+		count(COUNT_UNMATCHED);
+	state.record.status = status;
+	return shown ? finish_request(&state) : 0;
+}
+
+SEC("tp_btf/block_rq_complete")
+int request_complete(u64 *ctx)
+{
+	struct request *request = ARG(struct request *, 0);
+	u32 status = (u8)ctx[1], bytes = ctx[2];
+	if (!running)
+		return 0;
+	struct request_state *state = requests_find(request);
+	if (!state)
+		return complete_unmatched((u64)request, status, bytes);
+	if (status)
+		state->record.status = status;
+	/* __data_len is what remains, so anything less is a partial completion. */
+	if (bytes < PEEK(request, __data_len))
+		return 0;
+	finish_request(state);
+	count(COUNT_CLOSED);
+	state->record.issued_ns = 0;
+	return requests_release((u64)request);
+}
+
+SEC("tp_btf/block_rq_requeue")
+int request_requeue(u64 *ctx)
+{
+	struct request *request = ARG(struct request *, 0);
+	struct request_state *state = requests_find(request);
+	if (state) {
+		state->record.requeues++;
+		state->record.flags |= REQUEST_REQUEUED;
+		return 0;
+	}
+	/* The driver was busy before it so much as started the request. */
+	struct bio_state *bio = bios_find(PEEK(request, bio));
+	if (bio)
+		bio->requeues++;
+	return 0;
+}
+
+SEC("tp_btf/block_rq_insert")
+int request_insert(u64 *ctx)
+{
+	struct bio_state *bio = bios_find(PEEK(ARG(struct request *, 0), bio));
+	if (bio && !bio->inserted_ns)
+		bio->inserted_ns = bpf_ktime_get_ns();
+	return 0;
+}

@@ -1,0 +1,296 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/*
+ * Totals and histograms. A view says what to group by and what to measure; `Tallier` in the
+ * model does the same sums for a recording, and the two must agree.
+ */
+#pragma once
+
+#include "block.h"
+
+#define SUB_BUCKET_BITS 4
+#define UNIT_FRACTION_BITS 10
+#define SMALLEST_UNIT_SHIFT 12
+#define DEPTH_BITS 16
+
+/* Keys hold the CPU, so no total is shared. The tracer swaps in an empty table to read one. */
+struct sum_table {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 1);
+	__uint(key_size, sizeof(struct sum_key));
+	__uint(value_size, sizeof(struct sum_value));
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+	__uint(max_entries, 1);
+	__type(key, u32);
+	__array(values, struct sum_table);
+} sums SEC(".maps");
+
+struct disk_state {
+	u64 next_sector;
+	/* Requests in flight, below the time from which the disk's busy time is not yet summed. */
+	u64 activity;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 4096);
+	__type(key, u32);
+	__type(value, struct disk_state);
+} disk_states SEC(".maps");
+
+/* By disk; the entry for zero serves the rest. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 4096);
+	__type(key, u32);
+	__type(value, struct granularity);
+} granularities SEC(".maps");
+
+static __always_inline struct disk_state *disk_state_of(u32 disk)
+{
+	struct disk_state *state = bpf_map_lookup_elem(&disk_states, &disk);
+	if (state)
+		return state;
+	struct disk_state fresh = {.next_sector = UNKNOWN};
+	bpf_map_update_elem(&disk_states, &disk, &fresh, BPF_NOEXIST);
+	return bpf_map_lookup_elem(&disk_states, &disk);
+}
+
+/* A full table costs no exactness: the sum travels through the ring instead. */
+SHARED int add_sum(struct sum_record *sum)
+{
+	u32 zero = 0;
+	void *table = bpf_map_lookup_elem(&sums, &zero);
+	if (!sum || !table)
+		return 0;
+	sum->key.cpu = bpf_get_smp_processor_id();
+	struct sum_value *total = bpf_map_lookup_elem(table, &sum->key);
+	if (total) {
+		__sync_fetch_and_add(&total->count, sum->value.count);
+		__sync_fetch_and_add(&total->bytes, sum->value.bytes);
+		__sync_fetch_and_add(&total->total, sum->value.total);
+		if (sum->value.merges | sum->value.splits | sum->value.requeues) {
+			__sync_fetch_and_add(&total->merges, sum->value.merges);
+			__sync_fetch_and_add(&total->splits, sum->value.splits);
+			__sync_fetch_and_add(&total->requeues, sum->value.requeues);
+		}
+	} else if (bpf_map_update_elem(table, &sum->key, &sum->value, BPF_NOEXIST)) {
+		sum->head = (struct head){.ts = bpf_ktime_get_ns(), .kind = KIND_SUM};
+		send_or_count(sum, sizeof(*sum));
+	}
+	return 0;
+}
+
+/* Without branches, each of which would double the verifier's work. */
+SHARED u32 log2_floor(u64 value)
+{
+	u32 log = 0;
+#pragma unroll
+	for (u32 shift = 32; shift; shift /= 2) {
+		u64 high = value >> shift;
+		barrier_var(high);
+		u64 step = ((high | -high) >> 63) * shift;
+		barrier_var(step);
+		value >>= step;
+		log += step;
+	}
+	return log;
+}
+
+/* Log-linear, and scaled so that the unit's powers of two fall on bucket edges. */
+static __always_inline u32 bucket_of(u64 value, u64 unit)
+{
+	u64 scaled = (value << UNIT_FRACTION_BITS) / unit;
+	u32 shift = log2_floor(scaled | 1 << SUB_BUCKET_BITS) - SUB_BUCKET_BITS;
+	return (shift << SUB_BUCKET_BITS) + (scaled >> shift);
+}
+
+/* Bit N: the request touches one more unit of 4 KiB << N than its length needs. */
+SHARED u32 straddled_units(u64 offset, u64 length)
+{
+	u32 marks = 0;
+#pragma unroll
+	for (u32 i = 0; i < UNIT_COUNT; i++) {
+		u32 shift = SMALLEST_UNIT_SHIFT + i;
+		u64 mask = (1ULL << shift) - 1;
+		marks |= (((offset & mask) + ((length - 1) & mask)) >> shift) << i;
+	}
+	return marks;
+}
+
+static __always_inline bool carries_data(struct extent *extent)
+{
+	return op_of(extent->opf) <= REQ_OP_WRITE && extent->bytes;
+}
+
+SHARED int violates_granularity(struct extent *extent)
+{
+	if (!extent || op_of(extent->opf) != REQ_OP_WRITE || !extent->bytes)
+		return false;
+	u32 disk = extent->disk, any = 0;
+	struct granularity *wanted = bpf_map_lookup_elem(&granularities, &disk);
+	if (!wanted)
+		wanted = bpf_map_lookup_elem(&granularities, &any);
+	return wanted && (extent->bytes % wanted->size ||
+			  (extent->sector << SECTOR_SHIFT) % wanted->alignment);
+}
+
+static __always_inline u64 span(u64 from, u64 to)
+{
+	return from && to >= from ? to - from : UNKNOWN;
+}
+
+static __always_inline u64 measured(struct request_state *request, u32 what)
+{
+	struct request_record *record = &request->record;
+	switch (what) {
+	case MEASURE_DEVICE:
+		return span(record->issued_ns, record->head.ts);
+	case MEASURE_TOTAL:
+		return span(record->queued_ns ?: record->issued_ns, record->head.ts);
+	case MEASURE_TO_ALLOCATE:
+		return span(record->queued_ns, record->allocated_ns);
+	case MEASURE_TO_INSERT:
+		return span(record->allocated_ns, record->inserted_ns);
+	case MEASURE_SCHEDULER:
+		return span(record->inserted_ns, record->issued_ns);
+	case MEASURE_SEEK:
+		return request->seek;
+	case MEASURE_BUSY:
+		return request->busy_ns;
+	case MEASURE_DEPTH:
+		return request->depth ?: UNKNOWN;
+	}
+	return 0;
+}
+
+static __always_inline void key_by_extent(struct sum_key *key, u32 by, struct extent *extent)
+{
+	if (by & BY_DISK)
+		key->disk = extent->disk;
+	if (by & BY_OP)
+		key->opf = op_of(extent->opf);
+	if (by & BY_FLAGS)
+		key->opf = extent->opf & (facts.req_named | REQ_OP_MASK);
+}
+
+static __always_inline void tally_request(struct request_state *request, u32 index)
+{
+	const volatile struct tally *tally = &wants.tallies[index];
+	struct request_record *record = &request->record;
+	struct extent *extent = &record->extent;
+	u32 by = tally->by;
+	struct sum_record sum = {
+		.key.tally = index,
+		.value = {1, extent->bytes, 0, record->merges, record->splits, record->requeues}};
+	key_by_extent(&sum.key, by, extent);
+	if (by & BY_OWNER) {
+		sum.key.task = charged_task(&record->blame);
+		if (!(by & BY_SIZE))
+			sum.value.bytes -= request->lent_bytes;
+	}
+	if (by & BY_STACK)
+		sum.key.detail = record->blame.stack;
+	if (by & BY_SIZE)
+		sum.key.size = extent->bytes;
+	if (by & BY_ALIGNMENT && extent->bytes) {
+		u64 offset = extent->sector << SECTOR_SHIFT, both = offset | extent->bytes;
+		sum.key.alignment = log2_floor(both & -both);
+		sum.key.marks = straddled_units(offset, extent->bytes);
+	}
+	if (by & BY_VIOLATOR && violates_granularity(extent)) {
+		sum.key.marks |= SUM_VIOLATES;
+		sum.key.task = charged_task(&record->blame);
+		sum.key.detail = record->blame.file;
+	}
+	u64 value = measured(request, tally->measure);
+	if (value == UNKNOWN) {
+		sum.key.marks |= SUM_UNMEASURED;
+	} else {
+		sum.value.total = value;
+		if (by & BY_BUCKET)
+			sum.key.bucket = bucket_of(value, tally->unit);
+	}
+	add_sum(&sum);
+}
+
+SHARED int tally_all(struct request_state *request)
+{
+	for (u32 i = 0; request && i < MAX_TALLIES && i < wants.tally_count; i++)
+		tally_request(request, i);
+	return 0;
+}
+
+/* Gives an owner its bytes of a bio or request that is counted under another. */
+SHARED int lend_bytes(struct extent *extent, u32 task, u32 bytes)
+{
+	for (u32 i = 0; extent && i < MAX_TALLIES && i < wants.tally_count; i++) {
+		u32 by = wants.tallies[i].by;
+		if ((by & (BY_OWNER | BY_SIZE | BY_BUCKET)) != BY_OWNER)
+			continue;
+		struct sum_record sum = {.key = {.tally = i, .task = task}, .value.bytes = bytes};
+		key_by_extent(&sum.key, by, extent);
+		add_sum(&sum);
+	}
+	return 0;
+}
+
+/* Counts a bio outside the filters, if it shares a disk with I/O inside them. */
+SHARED int tally_other(struct extent *extent, u32 task, u32 bytes)
+{
+	if (!extent || !bpf_map_lookup_elem(&disk_states, &extent->disk))
+		return 0;
+	struct sum_record sum = {.key = {.tally = TALLY_OTHERS, .task = task}, .value = {1, bytes}};
+	key_by_extent(&sum.key, BY_DISK | BY_OP, extent);
+	return add_sum(&sum);
+}
+
+struct activity_change {
+	struct disk_state *disk;
+	u64 now;
+	u64 before;
+	s64 step;
+};
+
+static long change_activity(u32 attempt, struct activity_change *change)
+{
+	u64 old = *(volatile u64 *)&change->disk->activity;
+	u64 depth = (u16)old, since = old - depth, now = change->now << DEPTH_BITS;
+	/* Clocks read on two CPUs may arrive out of order; time never runs back here. */
+	if (!old || ((!depth || change->step < 0) && (s64)(now - since) > 0))
+		since = now;
+	change->before = old;
+	return __sync_val_compare_and_swap(&change->disk->activity, old,
+					   since | (u16)(depth + change->step)) == old;
+}
+
+/* Seeks and queue depth are facts of a whole disk, so these alone share state among CPUs. */
+SHARED int note_disk_activity(struct request_state *request, int issuing)
+{
+	if (!request)
+		return 0;
+	struct extent *extent = &request->record.extent;
+	struct disk_state *disk = disk_state_of(extent->disk);
+	if (!disk)
+		return 0;
+	if (wants.seeks && issuing && carries_data(extent)) {
+		u64 sector = extent->sector;
+		u64 last = __sync_lock_test_and_set(&disk->next_sector,
+						    sector + (extent->bytes >> SECTOR_SHIFT));
+		if (last != UNKNOWN)
+			request->seek = sector > last ? sector - last : last - sector;
+	}
+	if (!wants.depth)
+		return 0;
+	u64 now = issuing ? request->record.issued_ns : request->record.head.ts;
+	struct activity_change change = {disk, now, 0, issuing ? 1 : -1};
+	bpf_loop(1024, change_activity, &change, 0);
+	s64 elapsed = (now << DEPTH_BITS) - (change.before - (u16)change.before);
+	if (issuing)
+		request->depth = (u16)change.before + 1;
+	else
+		request->busy_ns = elapsed > 0 ? (u64)elapsed >> DEPTH_BITS : 0;
+	return 0;
+}

@@ -1,0 +1,336 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* Who a task is, and whether the filters admit it. */
+#pragma once
+
+#include "emit.h"
+
+#define PID_LIMIT (1 << 22)
+#define MAX_CGROUP_DEPTH 64
+
+/* The tracer as the kernel sees it; filled in by `introduce`. */
+struct tracer {
+	u32 tgid;
+	u32 pid_level;
+	u64 pid_namespace;
+	u64 mount_namespace;
+	u64 root_mount;
+	u64 root_dentry;
+	/* From a task's stack to its saved user registers. */
+	u64 regs_offset;
+	u64 began_ns;
+} tracer;
+
+u32 last_task_serial;
+
+/* A call in progress, with what its bios need in order to find it. */
+struct call {
+	struct call_record record;
+	u64 mapping;
+	u32 device;
+	/* One more than its place among the waiters of its device, or zero. */
+	u32 waiter_place;
+};
+
+struct task_state {
+	u64 stamp;
+	u32 id;
+	bool in_scope;
+	bool about_to_throttle;
+	bool in_iowait;
+	u8 writeback_reason;
+	u64 asleep_since;
+	/* The second is the writing side of a copy. */
+	struct call calls[2];
+	u64 file;
+	/* The asynchronous operation being submitted. */
+	u64 operation;
+	u64 aio_list;
+	u32 aio_left;
+	u32 aio_pointer_size;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, int);
+	__type(value, struct task_state);
+} task_states SEC(".maps");
+
+/* Lets a task be named from another's context, where its storage is out of reach. */
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 8192);
+	__type(key, u64);
+	__type(value, u32);
+} task_ids SEC(".maps");
+
+/* A bit for every process id: the command and its descendants. Each fork rewrites its bit. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, PID_LIMIT / 64);
+	__type(key, u32);
+	__type(value, u64);
+} followed SEC(".maps");
+
+static __always_inline u64 *followed_word(u32 tgid)
+{
+	u32 index = tgid / 64;
+	return bpf_map_lookup_elem(&followed, &index);
+}
+
+static __always_inline bool is_followed(u32 tgid)
+{
+	u64 *word = followed_word(tgid);
+	return word && (*word >> (tgid % 64) & 1);
+}
+
+static __always_inline u64 comm_word(struct task_struct *task, int half)
+{
+	return LOAD(u64, (u64)&task->comm + half * 8);
+}
+
+/* A task is the same actor until its name or its cgroup changes. */
+static __always_inline u64 task_stamp(struct task_struct *task)
+{
+	u64 stamp = mix(PEEK(task, start_time), (u64)task);
+	stamp = mix(stamp, comm_word(task, 0));
+	stamp = mix(stamp, comm_word(task, 1));
+	return mix(stamp, (u64)PEEK2(task, cgroups, dfl_cgrp)) | 1;
+}
+
+/* io_uring's threads work for the application, whose name they do not bear. */
+static __always_inline struct task_struct *principal(struct task_struct *task)
+{
+	return PEEK(task, flags) & PF_IO_WORKER ? PEEK(task, group_leader) : task;
+}
+
+static __always_inline struct upid *upid_at(struct pid *pid, u64 level)
+{
+	return (void *)((u64)pid + OFFSET(struct pid, numbers) +
+			level * bpf_core_type_size(struct upid));
+}
+
+/* The task's id in the tracer's PID namespace, or zero if it has none there. */
+SHARED u32 visible_pid(u64 task)
+{
+	struct pid *pid = PEEK((struct task_struct *)task, thread_pid);
+	if (PEEK(pid, level) < tracer.pid_level)
+		return 0;
+	struct upid *upid = upid_at(pid, tracer.pid_level);
+	return (u64)PEEK(upid, ns) == tracer.pid_namespace ? PEEK(upid, nr) : 0;
+}
+
+SHARED int pid_is_listed(u64 task)
+{
+	u32 pid = visible_pid((u64)PEEK((struct task_struct *)task, group_leader));
+	for (u32 i = 0; i < MAX_FILTER_VALUES && i < filters.pid_count; i++)
+		if (filters.pids[i] == pid)
+			return true;
+	return false;
+}
+
+SHARED int comm_is_listed(u64 task)
+{
+	/* What follows the name's NUL may be left over from an earlier name. */
+	u64 comm[2] = {};
+	bpf_probe_read_kernel_str(comm, sizeof(comm), &((struct task_struct *)task)->comm);
+	for (u32 i = 0; i < MAX_FILTER_VALUES && i < filters.comm_count; i++)
+		if (filters.comms[i][0] == comm[0] && filters.comms[i][1] == comm[1])
+			return true;
+	return false;
+}
+
+static __always_inline struct cgroup *cgroup_parent(struct cgroup *cgroup)
+{
+	return (struct cgroup *)PEEK(cgroup, self.parent);
+}
+
+struct cgroup_walk {
+	struct cgroup *cgroup;
+	struct scratch *scratch;
+	bool listed;
+};
+
+static long match_cgroup(u32 depth, struct cgroup_walk *walk)
+{
+	u64 id = PEEK2(walk->cgroup, kn, id);
+	for (u32 i = 0; i < MAX_FILTER_VALUES && i < filters.cgroup_count; i++)
+		if (filters.cgroups[i] == id)
+			walk->listed = true;
+	walk->cgroup = cgroup_parent(walk->cgroup);
+	return walk->listed || !walk->cgroup;
+}
+
+static long name_cgroup(u32 depth, struct cgroup_walk *walk)
+{
+	struct cgroup *cgroup = walk->cgroup;
+	walk->cgroup = cgroup_parent(cgroup);
+	return !walk->cgroup ||
+	       !append_name(walk->scratch->task.text, &walk->scratch->task.record.head.tail,
+			    PEEK2(cgroup, kn, name));
+}
+
+SHARED int task_in_scope(u64 address)
+{
+	struct task_struct *task = (void *)address;
+	u32 tgid = PEEK(task, tgid);
+	if (tgid == tracer.tgid || (filters.follow_command && !is_followed(tgid)))
+		return false;
+	if (filters.pid_count && !pid_is_listed(address))
+		return false;
+	if (filters.comm_count && !comm_is_listed(address))
+		return false;
+	if (!filters.cgroup_count)
+		return true;
+	struct cgroup_walk walk = {.cgroup = PEEK2(task, cgroups, dfl_cgrp)};
+	bpf_loop(MAX_CGROUP_DEPTH, match_cgroup, &walk, 0);
+	return walk.listed;
+}
+
+SHARED int announce_task(u64 address, u32 id)
+{
+	struct task_struct *task = (void *)address;
+	struct scratch *scratch = take_scratch();
+	if (!scratch)
+		return false;
+	struct task_struct *leader = PEEK(task, group_leader);
+	struct task_record *record = &scratch->task.record;
+	*record = (struct task_record){.head.kind = KIND_TASK, .id = id};
+	record->pid = visible_pid((u64)leader);
+	record->tid = visible_pid(address);
+	record->uid = PEEK2(task, real_cred, uid.val);
+	record->born_ns = PEEK(leader, start_time);
+	bpf_probe_read_kernel_str(record->comm, sizeof(record->comm), &task->comm);
+	struct cgroup_walk walk = {.cgroup = PEEK2(task, cgroups, dfl_cgrp), .scratch = scratch};
+	bpf_loop(MAX_CGROUP_DEPTH, name_cgroup, &walk, 0);
+	bool sent = send_with_text(&record->head, sizeof(*record));
+	scratch->busy = 0;
+	return sent;
+}
+
+/* An id whose name did not fit in the ring. It still carries its verdicts. */
+#define TASK_UNNAMED (~0U << TASK_BITS)
+
+/* The id of any task. The tracer is told of it the first time. */
+SHARED u32 task_id(u64 address)
+{
+	struct task_struct *task = principal((void *)address);
+	u64 stamp = task_stamp(task);
+	u32 *known = bpf_map_lookup_elem(&task_ids, &stamp);
+	if (known)
+		return *known;
+	u32 verdicts = (PEEK(task, flags) & PF_KTHREAD ? TASK_KERNEL : 0) |
+		       (task_in_scope((u64)task) ? TASK_IN_SCOPE : 0);
+	u32 id = (__sync_fetch_and_add(&last_task_serial, 1) + 1) << TASK_BITS | verdicts;
+	if (!announce_task((u64)task, id))
+		return TASK_UNNAMED | verdicts;
+	bpf_map_update_elem(&task_ids, &stamp, &id, BPF_ANY);
+	return id;
+}
+
+static __always_inline struct task_state *existing_state(void)
+{
+	return bpf_task_storage_get(&task_states, bpf_get_current_task_btf(), NULL, 0);
+}
+
+SHARED int refresh_state(struct task_state *state)
+{
+	struct task_struct *task = principal(current_task());
+	u64 stamp = task_stamp(task);
+	if (state && state->stamp != stamp) {
+		state->stamp = stamp;
+		state->id = 0;
+		state->in_scope = task_in_scope((u64)task);
+	}
+	return 0;
+}
+
+/* The running task's state, with `in_scope` up to date. */
+static __always_inline struct task_state *current_state(void)
+{
+	struct task_state *state = bpf_task_storage_get(&task_states, bpf_get_current_task_btf(),
+							NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (!state) {
+		count(COUNT_UNTRACKED);
+		return NULL;
+	}
+	refresh_state(state);
+	return state;
+}
+
+/* As current_state, but NULL for a task outside the filters. */
+static __always_inline struct task_state *state_in_scope(void)
+{
+	if (filters.follow_command && !is_followed(bpf_get_current_pid_tgid() >> 32))
+		return NULL;
+	struct task_state *state = current_state();
+	return state && state->in_scope ? state : NULL;
+}
+
+SHARED u32 current_id(struct task_state *state)
+{
+	if (!state)
+		return 0;
+	if (!state->id || state->id >= TASK_UNNAMED)
+		state->id = task_id((u64)current_task());
+	return state->id;
+}
+
+/* The work item and queue that the running kworker serves. */
+static __always_inline struct worker *current_worker(void)
+{
+	struct task_struct *task = current_task();
+	if (!(PEEK(task, flags) & PF_WQ_WORKER))
+		return NULL;
+	return PEEK((struct kthread *)PEEK(task, worker_private), data);
+}
+
+static __always_inline bool is_journal_thread(struct task_struct *task)
+{
+	return PEEK(task, flags) & PF_KTHREAD && (u32)comm_word(task, 0) == *(u32 *)"jbd2";
+}
+
+static __always_inline void set_followed(u32 tgid, bool follow)
+{
+	u64 *word = followed_word(tgid);
+	if (!word)
+		return;
+	if (follow)
+		__sync_fetch_and_or(word, 1ULL << (tgid % 64));
+	else
+		__sync_fetch_and_and(word, ~(1ULL << (tgid % 64)));
+}
+
+/* The tracer's child, which becomes the command when it execs. */
+u32 command_tgid;
+
+SEC("tp_btf/task_newtask")
+int task_newtask(u64 *ctx)
+{
+	struct task_struct *child = ARG(struct task_struct *, 0);
+	u32 parent = bpf_get_current_pid_tgid() >> 32;
+	u32 tgid = PEEK(child, tgid);
+	if (tgid == parent)
+		return 0;
+	set_followed(tgid, is_followed(parent));
+	if (parent == tracer.tgid)
+		command_tgid = tgid;
+	return 0;
+}
+
+SEC("tp_btf/sched_process_exec")
+int process_exec(u64 *ctx)
+{
+	u32 tgid = bpf_get_current_pid_tgid() >> 32;
+	if (tgid != command_tgid)
+		return 0;
+	command_tgid = 0;
+	set_followed(tgid, true);
+	/* A verdict reached during the exec is out of date. */
+	u64 stamp = task_stamp(current_task());
+	bpf_map_delete_elem(&task_ids, &stamp);
+	struct task_state *state = existing_state();
+	if (state)
+		state->stamp = 0;
+	return 0;
+}

@@ -1,0 +1,471 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* What the probes and the tracer share. The Rust types are generated from these. */
+#pragma once
+
+#include <linux/types.h>
+
+typedef __u8 u8;
+typedef __u16 u16;
+typedef __u32 u32;
+typedef __u64 u64;
+typedef __s32 s32;
+typedef __s64 s64;
+
+#define UNKNOWN (~0ULL)
+
+enum limit {
+	MAX_PATH = 4096,
+	MAX_NAME = 256,
+	MAX_FILTER_VALUES = 32,
+	MAX_PATH_FILTERS = 16,
+	MAX_SYSCALLS = 512,
+	MAX_TALLIES = 8,
+	MAX_FRAMES = 48,
+	CHUNK_PAGES = 16,
+	/* Indirection units: 4 KiB and the nine powers of two above it. */
+	UNIT_COUNT = 10,
+};
+
+enum kind {
+	KIND_TASK = 1,
+	KIND_FILE,
+	KIND_STACK,
+	KIND_CALL,
+	KIND_BIO,
+	KIND_LINK,
+	KIND_REQUEST,
+	KIND_SUM,
+};
+
+enum counter {
+	COUNT_DROPPED,
+	COUNT_UNLINKED,
+	COUNT_UNTRACKED,
+	COUNT_UNMATCHED,
+	COUNT_UNFINISHED,
+	COUNT_OPENED,
+	COUNT_CLOSED,
+	COUNTERS,
+};
+
+/* A task id carries its verdicts in the low bits, so that they outlive the task. */
+enum task_bit {
+	TASK_IN_SCOPE = 1,
+	TASK_KERNEL = 2,
+	/* Not a property of the task: a loop device did this on its behalf. */
+	TASK_BELOW = 4,
+	TASK_BITS = 3,
+};
+
+/* So does a file id. */
+enum file_bit {
+	FILE_ON_PATH = 1,
+	FILE_ON_DISK = 2,
+	FILE_OF_KIND = 4,
+	FILE_VERDICTS = 7,
+};
+
+enum op {
+	OP_NONE,
+	OP_OPEN,
+	OP_CLOSE,
+	OP_READ,
+	OP_WRITE,
+	OP_FAULT,
+	OP_FSYNC,
+	OP_FDATASYNC,
+	OP_SYNC_RANGE,
+	OP_MSYNC,
+	OP_SYNCFS,
+	OP_SYNC,
+	/* Syscalls that only carry asynchronous operations. */
+	OP_AIO_SUBMIT,
+	OP_URING_ENTER,
+};
+
+/* Routes that are not a syscall of their own. Syscalls are numbered after these. */
+enum route {
+	ROUTE_FAULT,
+	ROUTE_AIO,
+	ROUTE_URING,
+	ROUTE_FIRST_SYSCALL,
+};
+
+enum origin {
+	ORIGIN_UNKNOWN,
+	ORIGIN_DIRECT,
+	ORIGIN_DEMAND,
+	ORIGIN_READAHEAD,
+	ORIGIN_WRITEBACK,
+	ORIGIN_METADATA,
+	ORIGIN_JOURNAL,
+	ORIGIN_SWAP,
+	ORIGIN_OTHER,
+};
+
+enum reason {
+	REASON_UNKNOWN,
+	REASON_FSYNC,
+	REASON_CALL,
+	REASON_RECLAIM,
+	REASON_JOURNAL,
+	/* The kernel's own enum wb_reason, counted from here. */
+	REASON_FLUSHER,
+};
+
+struct head {
+	u64 ts;
+	u32 kind;
+	/* Bytes of text or frames that follow the fixed part. */
+	u32 tail;
+};
+
+/* Followed by the cgroup's names, innermost first, each ending in NUL. */
+struct task_record {
+	struct head head;
+	u32 id;
+	u32 pid;
+	u32 tid;
+	u32 uid;
+	u64 born_ns;
+	u8 comm[16];
+};
+
+enum name_flag {
+	NAME_CUT = 1,
+	NAME_DETACHED = 2,
+	NAME_MISSING = 4,
+	NAME_DELETED = 8,
+};
+
+/* Followed by the path's names, innermost first, each ending in NUL. */
+struct file_record {
+	struct head head;
+	u64 id;
+	u64 inode;
+	u64 subvolume;
+	u32 generation;
+	u32 filesystem;
+	u32 device;
+	u16 mode;
+	u16 flags;
+	u8 fs_type[16];
+};
+
+struct user_frame {
+	u64 file;
+	u64 offset;
+};
+
+struct stack_record {
+	struct head head;
+	u64 id;
+	u32 kernel_frames;
+	u32 user_frames;
+	u64 kernel[MAX_FRAMES];
+	struct user_frame user[MAX_FRAMES];
+};
+
+enum call_flag {
+	CALL_DIRECT = 1,
+	CALL_SYNCS = 2,
+	CALL_ASYNC = 4,
+	/* The writing side of a copy, whose time the reading side carries. */
+	CALL_SECOND_HALF = 8,
+	CALL_UNFINISHED = 16,
+	CALL_CAUSED_IO = 32,
+	/* The tail holds the name as the program spelled it; `file` is its directory. */
+	CALL_BY_NAME = 64,
+	CALL_APPENDS = 128,
+	CALL_FIRST_HALF = 256,
+};
+
+struct call_record {
+	struct head head;
+	u64 id;
+	u64 start_ns;
+	u64 end_ns;
+	u64 file;
+	u64 offset;
+	u64 length;
+	s64 result;
+	u64 first_sleep_ns;
+	u64 last_wake_ns;
+	u64 off_cpu_ns;
+	u64 throttled_ns;
+	u32 task;
+	u16 flags;
+	u8 op;
+	u8 route;
+};
+
+enum blame_flag {
+	BLAME_SHOWN = 1,
+	/* Passes every filter but the one on disks, so bios below it may be shown. */
+	BLAME_WANTED = 2,
+	/* Repeats bytes that a device higher in the stack has already counted. */
+	BLAME_BELOW = 4,
+	BLAME_THROTTLED = 8,
+	BLAME_SHARED = 16,
+};
+
+/* Whose an I/O is, and why it happened. Zero is unknown, except in `offset`. */
+struct blame {
+	u64 call;
+	u64 call_file;
+	u64 file;
+	u64 offset;
+	u64 stack;
+	u32 owner;
+	u32 submitter;
+	u32 waiter;
+	u8 origin;
+	u8 reason;
+	u16 flags;
+};
+
+struct extent {
+	u64 sector;
+	u32 bytes;
+	u32 opf;
+	u32 disk;
+	u32 partition;
+};
+
+struct bio_record {
+	struct head head;
+	u64 id;
+	/* A bio of several owners is sent in pieces, which name the first. */
+	u64 whole;
+	u64 parent;
+	struct extent extent;
+	struct blame blame;
+};
+
+enum link_flag {
+	LINK_BACK_MERGE = 1,
+	LINK_FRONT_MERGE = 2,
+	LINK_SPLIT = 4,
+};
+
+struct link {
+	u64 bio;
+	u64 sector;
+	u32 bytes;
+	u32 flags;
+};
+
+/* Ties one more bio to a request; the first travels in the request itself. */
+struct link_record {
+	struct head head;
+	u64 request;
+	struct link link;
+};
+
+enum request_flag {
+	REQUEST_BIO_BASED = 1,
+	REQUEST_REQUEUED = 2,
+};
+
+struct request_record {
+	struct head head;
+	u64 id;
+	u64 queued_ns;
+	u64 allocated_ns;
+	u64 inserted_ns;
+	u64 issued_ns;
+	struct extent extent;
+	struct blame blame;
+	struct link link;
+	u16 merges;
+	u16 splits;
+	u16 requeues;
+	u16 segments;
+	u16 flags;
+	u16 status;
+	u32 unused;
+};
+
+enum dimension {
+	BY_DISK = 1,
+	BY_OP = 2,
+	BY_FLAGS = 4,
+	BY_OWNER = 8,
+	BY_STACK = 16,
+	BY_SIZE = 32,
+	BY_ALIGNMENT = 64,
+	BY_VIOLATOR = 128,
+	BY_BUCKET = 256,
+};
+
+enum measure {
+	MEASURE_NONE,
+	MEASURE_DEVICE,
+	MEASURE_TOTAL,
+	MEASURE_TO_ALLOCATE,
+	MEASURE_TO_INSERT,
+	MEASURE_SCHEDULER,
+	MEASURE_SEEK,
+	MEASURE_BUSY,
+	MEASURE_DEPTH,
+};
+
+struct tally {
+	u32 by;
+	u32 measure;
+	u64 unit;
+};
+
+enum sum_flag {
+	SUM_UNMEASURED = 1 << UNIT_COUNT,
+	SUM_VIOLATES = 2 << UNIT_COUNT,
+	SUM_BELOW = 4 << UNIT_COUNT,
+	/* The tally of I/O outside the filters, on disks that I/O inside them used. */
+	TALLY_OTHERS = 255,
+};
+
+struct sum_key {
+	u64 detail;
+	u32 task;
+	u32 disk;
+	u32 opf;
+	u32 size;
+	u16 cpu;
+	u16 bucket;
+	/* One bit for each indirection unit, then the sum flags. */
+	u16 marks;
+	u8 tally;
+	u8 alignment;
+};
+
+struct sum_value {
+	u64 count;
+	u64 bytes;
+	u64 total;
+	u64 merges;
+	u64 splits;
+	u64 requeues;
+};
+
+struct sum_record {
+	struct head head;
+	struct sum_key key;
+	struct sum_value value;
+};
+
+struct chunk_key {
+	u64 mapping;
+	u64 index;
+};
+
+/* Who dirtied each of a run of pages, and which of them still wait to be written. */
+struct chunk {
+	u64 file;
+	u32 pending;
+	u32 owners[CHUNK_PAGES];
+};
+
+enum shape_flag {
+	SHAPE_VECTORED = 1,
+	/* A 32-bit program passes the offset in two registers. */
+	SHAPE_SPLIT_OFFSET = 2,
+	SHAPE_OFFSET_POINTER = 4,
+	SHAPE_NARROW_OFFSET = 8,
+	NO_ARG = 7,
+};
+
+/* Which argument of a syscall means what. */
+struct shape {
+	u8 op;
+	u8 route;
+	u8 flags;
+	u8 fd;
+	u8 offset;
+	u8 length;
+	u8 name;
+	u8 rw_flags;
+	u8 to_fd;
+	u8 to_offset;
+};
+
+struct inode_id {
+	u64 inode;
+	u32 filesystem;
+	u32 generation;
+};
+
+/* Names innermost first, as in file_record. */
+struct path_filter {
+	u32 length;
+	u8 names[MAX_PATH];
+};
+
+struct granularity {
+	u32 size;
+	u32 alignment;
+};
+
+struct filters {
+	u32 follow_command;
+	u32 pid_count;
+	u32 comm_count;
+	u32 cgroup_count;
+	u32 disk_count;
+	u32 device_count;
+	u32 path_count;
+	/* Bit N admits files whose mode has N in its type field. */
+	u32 file_kinds;
+	u32 pids[MAX_FILTER_VALUES];
+	u64 comms[MAX_FILTER_VALUES][2];
+	u64 cgroups[MAX_FILTER_VALUES];
+	u32 disks[MAX_FILTER_VALUES];
+	/* The disks, and the devices built on them: where a wanted file may live. */
+	u32 devices[MAX_FILTER_VALUES];
+};
+
+/* Numbers that differ between kernels, which the tracer reads from BTF. */
+struct kernel_facts {
+	u32 word_type;
+	u32 page_shift;
+	u32 req_sync;
+	u32 req_meta;
+	u32 req_idle;
+	u32 req_fua;
+	u32 req_preflush;
+	u32 req_rahead;
+	u32 req_swap;
+	u32 req_named;
+	u32 op_write_zeroes;
+	/* Which argument of balance_dirty_pages is the pause. */
+	u32 pause_arg;
+	u32 sees_faults;
+	u32 number_offset;
+	u16 arg_offsets[2][8];
+};
+
+struct wants {
+	u32 calls;
+	u32 bios;
+	u32 requests;
+	/* Keep state for every bio, not only for those of bio-based devices. */
+	u32 bio_state;
+	u32 owners;
+	u32 write_owners_only;
+	u32 files;
+	u32 stacks;
+	u32 others;
+	u32 dirty;
+	u32 submitter;
+	u32 seeks;
+	u32 depth;
+	u32 cpus;
+	u32 wake_bytes;
+	u32 tally_count;
+	struct tally tallies[MAX_TALLIES];
+};
+
+struct cpu_state {
+	u64 next_id;
+	u64 bytes_sent;
+	u64 counters[COUNTERS];
+};

@@ -1,0 +1,157 @@
+//! Which I/O is wanted. The probes apply a filter when live; [`Sieve`] applies it to a recording.
+
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Blame, Device, Disk, Error, Extent, File, Known, Record, Result, Task, text};
+
+mod sieve;
+pub use sieve::Sieve;
+
+/// The kernel keeps this many bytes of a program's name.
+pub const COMM_BYTES: usize = 15;
+
+/// Values of one kind are alternatives; every kind that has any must match.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Filter {
+    /// Only the command and its descendants.
+    pub follow_command: bool,
+    pub pids: Vec<u32>,
+    pub comms: Vec<String>,
+    pub cgroups: Vec<String>,
+    pub disks: Vec<String>,
+    pub paths: Vec<String>,
+    /// Calls on sockets, terminals and other devices too.
+    pub all_files: bool,
+    /// Go by the task that submitted an I/O, in place of its owner.
+    pub submitter: bool,
+}
+
+/// The devices that a filter's disks stand for.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct DiskSet {
+    /// Whole disks and partitions, as named.
+    pub named: Vec<Device>,
+    /// Those, their partitions, and all that is built on them: where a wanted file may live.
+    pub holding_files: Vec<Device>,
+}
+
+/// Finds `sda`, `/dev/sda1`, `8:0` or `/dev/mapper/NAME` among `disks`.
+pub fn find_device(name: &str, disks: &[Rc<Disk>]) -> Option<Device> {
+    let number = Device::parse(name);
+    let name = name.strip_prefix("/dev/").unwrap_or(name);
+    let alias = name.strip_prefix("mapper/").unwrap_or(name);
+    disks.iter().find_map(|disk| {
+        if disk.name == name || disk.alias.as_deref() == Some(alias) || number == Some(disk.device)
+        {
+            return Some(disk.device);
+        }
+        disk.partitions
+            .iter()
+            .find(|part| part.name == name || number == Some(part.device))
+            .map(|part| part.device)
+    })
+}
+
+impl Filter {
+    pub fn by_task(&self) -> bool {
+        self.follow_command
+            || !(self.pids.is_empty() && self.comms.is_empty() && self.cgroups.is_empty())
+    }
+
+    pub fn by_owner(&self) -> bool {
+        self.by_task() || !self.paths.is_empty()
+    }
+
+    pub fn admits_path(&self, file: &Known<File>) -> bool {
+        let path = file.as_ref().and_then(|file| file.path.as_deref());
+        self.paths.is_empty()
+            || path.is_some_and(|path| self.paths.iter().any(|top| is_within(path, top)))
+    }
+
+    pub fn resolve_disks(&self, disks: &[Rc<Disk>]) -> Result<DiskSet> {
+        let mut set = DiskSet::default();
+        for name in &self.disks {
+            let device = find_device(name, disks).ok_or_else(|| {
+                let known: Vec<&str> = disks.iter().map(|disk| disk.name.as_str()).collect();
+                Error::Usage(format!(
+                    "there is no disk `{name}`; the disks are: {}",
+                    known.join(", ")
+                ))
+            })?;
+            if !set.named.contains(&device) {
+                set.named.push(device);
+            }
+        }
+        set.holding_files = set.named.clone();
+        let mut next = 0;
+        while let Some(&device) = set.holding_files.get(next) {
+            next += 1;
+            for disk in disks
+                .iter()
+                .filter(|disk| disk.device == device || disk.lower.contains(&device))
+            {
+                let new: Vec<Device> = disk
+                    .devices()
+                    .filter(|one| !set.holding_files.contains(one))
+                    .collect();
+                set.holding_files.extend(new);
+            }
+        }
+        Ok(set)
+    }
+}
+
+fn is_within(path: &str, top: &str) -> bool {
+    path.strip_prefix(top.trim_end_matches('/'))
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+/// Shows each I/O's submitter where its owner would be.
+pub fn charge_submitter(record: &mut Record) {
+    match record {
+        Record::Bio(bio) => bio.blame.owner = bio.blame.submitter.clone(),
+        Record::Request(request) => request.blame.owner = request.blame.submitter.clone(),
+        _ => {}
+    }
+}
+
+impl Filter {
+    fn admits_task(&self, task: &Known<Task>) -> bool {
+        let Some(task) = task else {
+            return self.pids.is_empty() && self.comms.is_empty() && self.cgroups.is_empty();
+        };
+        let is_comm = |comm: &String| {
+            text::decode(&comm.as_bytes()[..comm.len().min(COMM_BYTES)]) == task.comm
+        };
+        (self.pids.is_empty() || task.pid.is_some_and(|pid| self.pids.contains(&pid)))
+            && (self.comms.is_empty() || self.comms.iter().any(is_comm))
+            && (self.cgroups.is_empty()
+                || self.cgroups.iter().any(|top| is_within(&task.cgroup, top)))
+    }
+
+    /// What belongs to no process is admitted with the call that waits for it.
+    fn admits_owner(&self, blame: &Blame) -> bool {
+        let ownerless = blame
+            .owner
+            .as_ref()
+            .is_none_or(|task| task.kernel_thread && !self.submitter);
+        self.admits_task(&blame.owner)
+            || (ownerless && blame.caller.is_some() && self.admits_task(&blame.caller))
+    }
+}
+
+impl DiskSet {
+    fn admits(&self, extent: &Extent) -> bool {
+        self.named.is_empty()
+            || self.named.contains(&extent.disk.device)
+            || self.named.contains(&extent.partition)
+    }
+
+    pub fn admits_file(&self, file: &Known<File>) -> bool {
+        let device = file.as_ref().and_then(|file| file.device);
+        self.named.is_empty() || device.is_some_and(|device| self.holding_files.contains(&device))
+    }
+}

@@ -1,0 +1,138 @@
+//! A filter applied to records, by the rules that the probes follow.
+
+use std::rc::Rc;
+
+use super::{DiskSet, Filter};
+use crate::link::OpenBios;
+use crate::{Bio, Blame, BlameFlags, Disk, Extent, OTHERS, Record, Request, Result, Sum, SumKey};
+
+pub struct Sieve {
+    filter: Filter,
+    disks: DiskSet,
+    /// Whether there is anything to leave out.
+    narrows: bool,
+    /// The bios that were let through.
+    admitted: OpenBios,
+    /// Turn the bios of other owners into sums, as the probes would have.
+    count_others: bool,
+}
+
+impl Sieve {
+    pub fn new(filter: Filter, disks: &[Rc<Disk>], count_others: bool) -> Result<Self> {
+        let disks = filter.resolve_disks(disks)?;
+        let narrows = filter.by_owner() || !disks.named.is_empty();
+        Ok(Self {
+            filter,
+            disks,
+            narrows,
+            admitted: OpenBios::default(),
+            count_others,
+        })
+    }
+
+    fn admits(&self, extent: &Extent, blame: &Blame) -> bool {
+        let file = if blame.file.is_some() {
+            &blame.file
+        } else {
+            &blame.call_file
+        };
+        self.disks.admits(extent)
+            && self.filter.admits_owner(blame)
+            && self.filter.admits_path(file)
+    }
+
+    pub fn sift(&mut self, record: Record) -> Option<Record> {
+        if !self.narrows {
+            return Some(record);
+        }
+        let admitted = match record {
+            Record::Bio(bio) => return self.sift_bio(bio),
+            Record::Request(request) => return self.sift_request(request),
+            Record::Call(ref call) => {
+                self.filter.admits_task(&call.task)
+                    && self.filter.admits_path(&call.file)
+                    && (call.op == crate::CallOp::Sync || self.disks.admits_file(&call.file))
+            }
+            Record::Dirty(ref dirty) => {
+                self.filter.admits_task(&dirty.owner)
+                    && self.filter.admits_path(&dirty.file)
+                    && self.disks.admits_file(&dirty.file)
+            }
+            Record::Sum(ref sum) => {
+                let named = &self.disks.named;
+                named.is_empty()
+                    || sum
+                        .key
+                        .disk
+                        .iter()
+                        .flat_map(|disk| disk.devices())
+                        .any(|device| named.contains(&device))
+            }
+            Record::Loss(_) => true,
+        };
+        admitted.then_some(record)
+    }
+
+    fn sift_bio(&mut self, mut bio: Bio) -> Option<Record> {
+        if !self.admits(&bio.extent, &bio.blame) {
+            let Bio { extent, blame, .. } = bio;
+            let counted = self.count_others && self.disks.admits(&extent);
+            let key = SumKey {
+                disk: Some(extent.disk),
+                op: Some(extent.op),
+                owner: blame.owner,
+                ..SumKey::default()
+            };
+            return counted.then(|| {
+                Record::Sum(Sum {
+                    tally: OTHERS,
+                    key,
+                    count: 1,
+                    bytes: extent.bytes,
+                    ..Sum::default()
+                })
+            });
+        }
+        // With the bio above it left out, this one is the first to count its bytes.
+        if bio
+            .parent
+            .is_some_and(|parent| !self.admitted.contains(parent))
+            && !self.disks.named.is_empty()
+        {
+            bio.parent = None;
+            bio.blame.flags.remove(BlameFlags::BELOW);
+        }
+        self.admitted.open(Rc::new(bio.clone()));
+        Some(Record::Bio(bio))
+    }
+
+    fn sift_request(&mut self, mut request: Request) -> Option<Record> {
+        request
+            .links
+            .retain(|link| self.admitted.contains(link.bio));
+        let shares = self.admitted.settle(&request, |_| {});
+        match shares.first() {
+            Some(_)
+                if !request.blame.flags.contains(BlameFlags::SHARED)
+                    && !self.admits(&request.extent, &request.blame) =>
+            {
+                request.blame = shares[0].bio.blame.clone();
+            }
+            Some(first) if request.blame.flags.contains(BlameFlags::SHARED) => {
+                request.blame = first.bio.blame.clone();
+                request.blame.flags.insert(BlameFlags::SHARED);
+            }
+            Some(first) => request.blame.flags.set(
+                BlameFlags::BELOW,
+                first.bio.blame.flags.contains(BlameFlags::BELOW),
+            ),
+            None if request.blame.flags.contains(BlameFlags::SHARED)
+                || !self.admits(&request.extent, &request.blame) =>
+            {
+                return None;
+            }
+            None => {}
+        }
+        Some(Record::Request(request))
+    }
+}

@@ -1,0 +1,129 @@
+//! Log-linear histograms: sixteen buckets to each power of two.
+
+use std::collections::BTreeMap;
+
+const SUB_BUCKET_BITS: u32 = 4;
+const UNIT_FRACTION_BITS: u32 = 10;
+
+/// The bucket of `value`, as the probes compute it. Powers of two of `unit` fall on edges.
+pub fn bucket_of(value: u64, unit: u64) -> u16 {
+    let scaled = (u128::from(value) << UNIT_FRACTION_BITS) / u128::from(unit);
+    let shift = (scaled | 1 << SUB_BUCKET_BITS).ilog2() - SUB_BUCKET_BITS;
+    ((shift << SUB_BUCKET_BITS) + (scaled >> shift) as u32) as u16
+}
+
+/// Counts between two powers of two, in units. Both ends are included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Octave {
+    pub low: u64,
+    pub high: u64,
+    pub count: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Histogram {
+    unit: u64,
+    /// The count and the total of the values in each bucket.
+    buckets: BTreeMap<u16, (u64, u64)>,
+}
+
+impl Default for Histogram {
+    fn default() -> Self {
+        Self::new(1)
+    }
+}
+
+impl Histogram {
+    /// `unit` is what the display counts in: 1000 to show nanoseconds as microseconds.
+    pub fn new(unit: u64) -> Self {
+        Self {
+            unit: unit.max(1),
+            buckets: BTreeMap::new(),
+        }
+    }
+
+    pub fn unit(&self) -> u64 {
+        self.unit
+    }
+
+    pub fn add(&mut self, value: u64) {
+        self.add_sum(1, value);
+    }
+
+    /// Adds `count` values that share a bucket and come to `total`.
+    pub fn add_sum(&mut self, count: u64, total: u64) {
+        if let Some(mean) = total.checked_div(count) {
+            let bucket = self.buckets.entry(bucket_of(mean, self.unit)).or_default();
+            *bucket = (
+                bucket.0.saturating_add(count),
+                bucket.1.saturating_add(total),
+            );
+        }
+    }
+
+    pub fn count(&self) -> u64 {
+        self.buckets.values().map(|bucket| bucket.0).sum()
+    }
+
+    pub fn total(&self) -> u64 {
+        self.buckets
+            .values()
+            .fold(0, |sum, bucket| sum.saturating_add(bucket.1))
+    }
+
+    pub fn mean(&self) -> Option<u64> {
+        self.total().checked_div(self.count())
+    }
+
+    /// The mean of the bucket that holds the nearest rank: within a sixteenth of the true value.
+    pub fn percentile(&self, percent: f64) -> Option<u64> {
+        let rank = (self.count() as f64 * percent / 100.0).ceil().max(1.0) as u64;
+        let mut seen = 0;
+        self.buckets.values().find_map(|&(count, total)| {
+            seen += count;
+            (seen >= rank).then_some(total / count)
+        })
+    }
+
+    /// 0-1, 2-3, 4-7 and so on, up to the last one used.
+    pub fn octaves(&self) -> Vec<Octave> {
+        let mut octaves: Vec<Octave> = Vec::new();
+        for &(count, total) in self.buckets.values() {
+            let index = ((total / count / self.unit) | 1).ilog2() as usize;
+            for next in octaves.len()..=index {
+                octaves.push(Octave {
+                    low: (1 << next) & !1,
+                    high: u64::MAX >> (63 - next),
+                    count: 0,
+                });
+            }
+            octaves[index].count += count;
+        }
+        octaves
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn octaves_are_exact_and_percentiles_close(mut values in prop::collection::vec((0u64..4096, 0u32..28), 1..200)
+            .prop_map(|pairs| pairs.into_iter().map(|(n, shift)| n << shift).collect::<Vec<_>>())) {
+            let mut histogram = Histogram::new(1000);
+            values.iter().for_each(|&value| histogram.add(value));
+            for octave in histogram.octaves() {
+                let inside = values.iter().filter(|&&value| (octave.low..=octave.high).contains(&(value / 1000)));
+                prop_assert_eq!(octave.count, inside.count() as u64);
+            }
+            values.sort_unstable();
+            let median = values[values.len().div_ceil(2) - 1];
+            prop_assert!(histogram.percentile(50.0).unwrap().abs_diff(median) <= median / 16 + 1);
+        }
+    }
+}

@@ -1,0 +1,449 @@
+//! The records that every source yields. Times are nanoseconds since tracing began.
+
+use std::rc::Rc;
+
+use bitflags::bitflags;
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use crate::{Device, Disk, File, Known, Stack, Sum, Task};
+
+pub const SECTOR_BYTES: u64 = 512;
+
+/// Records arrive in the order of [`Record::time_ns`].
+#[derive(Clone, Debug, PartialEq)]
+pub enum Record {
+    Call(Call),
+    Bio(Bio),
+    Request(Request),
+    Sum(Sum),
+    Dirty(Dirty),
+    /// All loss so far. Each replaces the last.
+    Loss(Loss),
+}
+
+impl Record {
+    /// When it became known: a call's or request's end, a bio's queueing.
+    pub fn time_ns(&self) -> Option<u64> {
+        match self {
+            Self::Call(call) => Some(call.seen_ns),
+            Self::Bio(bio) => Some(bio.queued_ns),
+            Self::Request(request) => Some(request.completed_ns),
+            Self::Sum(_) | Self::Dirty(_) | Self::Loss(_) => None,
+        }
+    }
+}
+
+words! {
+    /// What a call does, by whatever route.
+    CallOp {
+        Open = "open",
+        Close = "close",
+        Read = "read",
+        Write = "write",
+        /// A page fault on a mapped file that needed I/O.
+        Fault = "fault",
+        Fsync = "fsync",
+        Fdatasync = "fdatasync",
+        SyncRange = "sync_range",
+        Msync = "msync",
+        Syncfs = "syncfs",
+        Sync = "sync",
+    }
+}
+
+words! {
+    /// The way into the kernel.
+    Syscall {
+        PageFault = "page_fault",
+        IoSubmit = "io_submit",
+        IoUring = "io_uring",
+        Open = "open",
+        Openat = "openat",
+        Openat2 = "openat2",
+        Creat = "creat",
+        OpenByHandleAt = "open_by_handle_at",
+        Close = "close",
+        Read = "read",
+        Pread64 = "pread64",
+        Readv = "readv",
+        Preadv = "preadv",
+        Preadv2 = "preadv2",
+        Write = "write",
+        Pwrite64 = "pwrite64",
+        Writev = "writev",
+        Pwritev = "pwritev",
+        Pwritev2 = "pwritev2",
+        Sendfile = "sendfile",
+        Splice = "splice",
+        CopyFileRange = "copy_file_range",
+        Fsync = "fsync",
+        Fdatasync = "fdatasync",
+        SyncFileRange = "sync_file_range",
+        Msync = "msync",
+        Syncfs = "syncfs",
+        Sync = "sync",
+    }
+}
+
+bitflags! {
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct CallFlags: u32 {
+        /// The file is open with `O_DIRECT`.
+        const DIRECT = 1;
+        /// It waits until data is durable.
+        const SYNCS = 2;
+        const ASYNC = 4;
+        /// The reading side of a copy between two traced files. It carries the time of both.
+        const FIRST_HALF = 8;
+        /// The writing side, which comes just before the reading side.
+        const SECOND_HALF = 16;
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Call {
+    pub id: u64,
+    pub task: Known<Task>,
+    pub file: Known<File>,
+    pub op: CallOp,
+    pub syscall: Syscall,
+    pub flags: CallFlags,
+    pub offset: Option<u64>,
+    /// Bytes asked for.
+    pub length: Option<u64>,
+    /// Bytes moved.
+    pub bytes: Option<u64>,
+    /// An errno, or zero.
+    pub error: Option<u32>,
+    pub start_ns: u64,
+    pub latency_ns: Option<u64>,
+    /// Its end, or when it was given up on.
+    pub seen_ns: u64,
+    /// From the start until it first left the CPU.
+    pub until_sleep_ns: u64,
+    /// From its last return to the CPU until the end.
+    pub after_wake_ns: u64,
+    /// Time off the CPU; `None` if the scheduler could not be watched.
+    pub off_cpu_ns: Option<u64>,
+    /// The part of that which the limit on dirty pages imposed.
+    pub throttled_ns: u64,
+}
+
+words! {
+    BlockOp {
+        Read = "read",
+        Write = "write",
+        Flush = "flush",
+        Discard = "discard",
+        SecureErase = "secure_erase",
+        WriteZeroes = "write_zeroes",
+        ZoneAppend = "zone_append",
+        ZoneOpen = "zone_open",
+        ZoneClose = "zone_close",
+        ZoneFinish = "zone_finish",
+        ZoneReset = "zone_reset",
+        ZoneResetAll = "zone_reset_all",
+        Other = "other",
+    }
+}
+
+impl BlockOp {
+    pub fn carries_data(self) -> bool {
+        matches!(self, Self::Read | Self::Write | Self::ZoneAppend)
+    }
+}
+
+bitflags! {
+    /// The kernel's `REQ_` flags, by name, since their bits move between kernels.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+    pub struct BlockFlags: u32 {
+        const SYNC = 1;
+        const META = 1 << 1;
+        const PRIO = 1 << 2;
+        const NOMERGE = 1 << 3;
+        const IDLE = 1 << 4;
+        const INTEGRITY = 1 << 5;
+        const FUA = 1 << 6;
+        const PREFLUSH = 1 << 7;
+        const RAHEAD = 1 << 8;
+        const BACKGROUND = 1 << 9;
+        const NOWAIT = 1 << 10;
+    }
+}
+
+words! {
+    /// Why a bio exists.
+    Origin {
+        Direct = "direct",
+        Demand = "demand",
+        Readahead = "readahead",
+        Writeback = "writeback",
+        Metadata = "metadata",
+        Journal = "journal",
+        Swap = "swap",
+        Other = "other",
+    }
+}
+
+words! {
+    /// Why dirty pages were written when they were.
+    Reason {
+        /// A call that waits for this file, or a write with `O_SYNC`.
+        Fsync = "fsync",
+        /// Some other call, such as a close or a direct read of the same range.
+        Call = "call",
+        Reclaim = "reclaim",
+        /// A journal commit that must follow the data.
+        Journal = "journal",
+        /// Too many pages were dirty.
+        Background = "background",
+        /// `sync` or `syncfs`.
+        Sync = "sync",
+        /// The pages had been dirty for too long.
+        Periodic = "periodic",
+        FreeSpace = "free_space",
+        Other = "other",
+    }
+}
+
+bitflags! {
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct BlameFlags: u32 {
+        /// It repeats bytes that a device higher in the stack has counted.
+        const BELOW = 1;
+        /// A cgroup's limit held it back before it was queued.
+        const THROTTLED = 2;
+        /// It spans several owners or files, and names the first.
+        const SHARED = 4;
+    }
+}
+
+/// Whose an I/O is, and why it happened.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Blame {
+    pub owner: Known<Task>,
+    /// The task that was running when the bio was queued.
+    pub submitter: Known<Task>,
+    /// The call that caused it, and that call's task.
+    pub call: Option<u64>,
+    pub caller: Known<Task>,
+    /// That call's file, for I/O that has none of its own.
+    pub call_file: Known<File>,
+    pub file: Known<File>,
+    pub offset: Option<u64>,
+    pub origin: Option<Origin>,
+    pub reason: Option<Reason>,
+    pub flags: BlameFlags,
+    pub stack: Known<Stack>,
+}
+
+/// An operation on a range of a disk.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Extent {
+    pub disk: Rc<Disk>,
+    /// The partition that it was sent to, or the disk itself.
+    pub partition: Device,
+    pub op: BlockOp,
+    pub flags: BlockFlags,
+    /// From the start of the whole disk. A flush has none.
+    pub sector: Option<u64>,
+    pub bytes: u64,
+}
+
+impl Extent {
+    /// The letters that blktrace shows, such as `WS` or `FWFM`.
+    pub fn rwbs(&self) -> String {
+        rwbs(self.op, self.flags)
+    }
+}
+
+pub fn rwbs(op: BlockOp, flags: BlockFlags) -> String {
+    let mut letters = String::new();
+    if flags.contains(BlockFlags::PREFLUSH) && op != BlockOp::Flush {
+        letters.push('F');
+    }
+    letters.push_str(match op {
+        BlockOp::Read => "R",
+        BlockOp::Write | BlockOp::ZoneAppend => "W",
+        BlockOp::Flush => "F",
+        BlockOp::Discard => "D",
+        BlockOp::SecureErase => "DE",
+        _ => "N",
+    });
+    let suffixes = [
+        (BlockFlags::FUA, 'F'),
+        (BlockFlags::RAHEAD, 'A'),
+        (BlockFlags::SYNC, 'S'),
+        (BlockFlags::META, 'M'),
+    ];
+    letters.extend(
+        suffixes
+            .iter()
+            .filter(|(flag, _)| flags.contains(*flag))
+            .map(|(_, letter)| letter),
+    );
+    letters
+}
+
+/// A bio, or the piece of one that has a single owner and is one run of one file.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Bio {
+    pub id: u64,
+    /// The id of the first piece, by which requests know all the pieces.
+    pub whole: u64,
+    /// The bio on the device above, which this one carries down.
+    pub parent: Option<u64>,
+    pub queued_ns: u64,
+    pub extent: Extent,
+    pub blame: Blame,
+}
+
+words! {
+    /// How a bio came to be in a request.
+    Joined {
+        Whole = "whole",
+        BackMerge = "back_merge",
+        FrontMerge = "front_merge",
+        Split = "split",
+    }
+}
+
+/// The part of a bio that a request carries. A flush carries no bytes of the bios that wait for it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Link {
+    pub bio: u64,
+    pub sector: u64,
+    pub bytes: u64,
+    pub joined: Joined,
+}
+
+/// A completed request, or a completed bio of a device that makes no requests.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Request {
+    pub id: u64,
+    pub extent: Extent,
+    pub blame: Blame,
+    pub links: SmallVec<[Link; 1]>,
+    pub bio_based: bool,
+    /// blktrace's Q, G, I, D and C.
+    pub queued_ns: Option<u64>,
+    pub allocated_ns: Option<u64>,
+    pub inserted_ns: Option<u64>,
+    pub issued_ns: Option<u64>,
+    pub completed_ns: u64,
+    pub segments: Option<u32>,
+    pub merges: u32,
+    pub splits: u32,
+    pub requeues: u32,
+    /// An errno, or zero.
+    pub error: u32,
+}
+
+impl Request {
+    /// From the queueing of its first bio to its issue.
+    pub fn queue_ns(&self) -> Option<u64> {
+        self.issued_ns?.checked_sub(self.queued_ns?)
+    }
+
+    pub fn device_ns(&self) -> Option<u64> {
+        self.completed_ns.checked_sub(self.issued_ns?)
+    }
+
+    /// Its issue, or its completion if no issue was seen.
+    pub fn start_ns(&self) -> u64 {
+        self.issued_ns.unwrap_or(self.completed_ns)
+    }
+}
+
+/// Bytes that an owner had dirtied, and that were not yet written when the command ended.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Dirty {
+    pub owner: Known<Task>,
+    pub file: Known<File>,
+    pub bytes: u64,
+}
+
+/// What the figures lack.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Loss {
+    pub dropped: u64,
+    pub unmatched: u64,
+    pub unfinished: u64,
+    pub untracked: u64,
+    pub unlinked: u64,
+    pub unnamed: u64,
+    pub recursion_misses: u64,
+    pub in_flight: u64,
+    pub damaged_frames: u64,
+    /// The recording has no end.
+    pub cut: bool,
+}
+
+impl Loss {
+    /// Each count with its key, and what it counts.
+    pub fn counts(&self) -> [(&'static str, u64, &'static str); 9] {
+        [
+            (
+                "dropped",
+                self.dropped,
+                "records dropped because the buffer was full (raise --buffer-size, or filter)",
+            ),
+            (
+                "unmatched",
+                self.unmatched,
+                "completions whose start was not seen, so without latency",
+            ),
+            (
+                "unfinished",
+                self.unfinished,
+                "operations whose end was not seen",
+            ),
+            (
+                "untracked",
+                self.untracked,
+                "events that did not fit a table in the kernel",
+            ),
+            (
+                "unlinked",
+                self.unlinked,
+                "links from a request to a bio that were lost",
+            ),
+            (
+                "unnamed",
+                self.unnamed,
+                "uses of a process or file name that was lost",
+            ),
+            (
+                "recursion_misses",
+                self.recursion_misses,
+                "events that the kernel skipped because their probe was running",
+            ),
+            (
+                "in_flight",
+                self.in_flight,
+                "I/Os still in flight when tracing ended",
+            ),
+            (
+                "damaged_frames",
+                self.damaged_frames,
+                "damaged parts of the recording, which were skipped",
+            ),
+        ]
+    }
+
+    /// Whether completed I/O may be missing from the figures altogether.
+    pub fn may_hide_io(&self) -> bool {
+        self.cut
+            || [
+                self.dropped,
+                self.unfinished,
+                self.untracked,
+                self.recursion_misses,
+                self.damaged_frames,
+            ]
+            .iter()
+            .any(|&n| n > 0)
+    }
+}
