@@ -32,6 +32,11 @@ pub trait View {
         Schedule::default()
     }
 
+    /// A flag of its own, such as `biolatency -j`, stands for `--format json`.
+    fn wants_json(&self) -> bool {
+        false
+    }
+
     fn begin(&mut self, _info: &Info, _out: &mut dyn Output) -> Result<()> {
         Ok(())
     }

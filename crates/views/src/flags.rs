@@ -1,0 +1,67 @@
+//! Flags and positionals that several of the familiar tools have.
+//!
+//! Their ids differ from those of the shared options, which are added to the same command.
+
+use model::{Filter, Schedule, units};
+
+#[derive(clap::Args)]
+pub struct DiskFlag {
+    /// The same as --disk
+    #[arg(short = 'd', value_name = "DISK")]
+    only_disk: Vec<String>,
+}
+
+impl DiskFlag {
+    pub fn narrow(&self, filter: &mut Filter) {
+        filter.disks.extend_from_slice(&self.only_disk);
+    }
+}
+
+#[derive(clap::Args)]
+pub struct CgroupFlag {
+    /// The same as --cgroup
+    #[arg(short = 'c', value_name = "PATH")]
+    only_cgroup: Vec<String>,
+}
+
+impl CgroupFlag {
+    pub fn narrow(&self, filter: &mut Filter) {
+        filter.cgroups.extend_from_slice(&self.only_cgroup);
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Interval {
+    /// Report every so many seconds
+    #[arg(value_name = "INTERVAL", value_parser = units::parse_time)]
+    every_ns: Option<u64>,
+    /// Stop after so many reports
+    #[arg(value_name = "COUNT", value_parser = clap::value_parser!(u64).range(1..))]
+    reports: Option<u64>,
+}
+
+impl Interval {
+    pub fn schedule(&self) -> Schedule {
+        Schedule {
+            every_ns: self.every_ns,
+            count: self.reports,
+            duration_ns: None,
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Lifetime {
+    /// Stop after so many seconds
+    #[arg(value_name = "DURATION", value_parser = units::parse_time)]
+    lifetime_ns: Option<u64>,
+}
+
+impl Lifetime {
+    pub fn schedule(&self) -> Schedule {
+        Schedule {
+            duration_ns: self.lifetime_ns,
+            ..Schedule::default()
+        }
+    }
+}
