@@ -9,8 +9,12 @@ fn main() {
     println!("cargo:rerun-if-env-changed=CLANG");
     let clang = env::var("CLANG").unwrap_or_else(|_| "clang".into());
     if Command::new(&clang).arg("--version").output().is_err() {
-        eprintln!("iotrail's probes are built with clang 14 or later, and `{clang}` was not found.");
-        eprintln!("On Debian or Ubuntu: sudo apt-get install clang libelf-dev zlib1g-dev pkg-config make");
+        eprintln!(
+            "iotrail's probes are built with clang 14 or later, and `{clang}` was not found."
+        );
+        eprintln!(
+            "On Debian or Ubuntu: sudo apt-get install clang libelf-dev zlib1g-dev pkg-config make"
+        );
         exit(1);
     }
     // The kernel's user-space headers keep asm/ in a folder for each architecture.

@@ -140,8 +140,8 @@ SHARED int begin_aio(struct task_state *state, u64 key, u64 user_iocb)
 	u32 command = iocb.aio_lio_opcode;
 	u32 op = command == IOCB_CMD_PREAD || command == IOCB_CMD_PREADV     ? OP_READ
 		 : command == IOCB_CMD_PWRITE || command == IOCB_CMD_PWRITEV ? OP_WRITE
-		 : command == IOCB_CMD_FSYNC                                 ? OP_FSYNC
-		 : command == IOCB_CMD_FDSYNC                                ? OP_FDATASYNC
+		 : command == IOCB_CMD_FSYNC				     ? OP_FSYNC
+		 : command == IOCB_CMD_FDSYNC				     ? OP_FDATASYNC
 									     : OP_NONE;
 	u64 file = file_of_fd((u64)current_task(), iocb.aio_fildes);
 	struct operation *operation =
@@ -192,7 +192,8 @@ static __always_inline int end_aio(u64 *ctx)
 	if (!operation || operation->call.record.route != ROUTE_AIO)
 		return 0;
 	/* One that io_submit refused never ran, and has no result. */
-	bool ran = PEEK(kiocb, ki_res.obj) == operation->handle && !PEEK(kiocb, ki_refcnt.refs.counter);
+	bool ran = PEEK(kiocb, ki_res.obj) == operation->handle &&
+		   !PEEK(kiocb, ki_refcnt.refs.counter);
 	stamp_operation(operation, PEEK(kiocb, ki_res.res));
 	end_call(&operation->call, ran && running);
 	return operations_release((u64)kiocb);
@@ -342,7 +343,8 @@ SHARED int resolve_open(struct operation *operation, u64 key)
 	u32 slot = operation->handle;
 	if (record->result < 0) {
 		struct open_name *name = bpf_map_lookup_elem(&open_names, &key);
-		/* Read back through memory, since a shared function takes no map pointer as a number. */
+		/* Read back through memory, since a shared function takes no map pointer as a
+		 * number. */
 		u8 *volatile pointer = name ? name->text : NULL;
 		u64 text = 0;
 		bpf_probe_read_kernel(&text, sizeof(text), (void *)&pointer);

@@ -37,9 +37,9 @@ SHARED int publish_key(struct bio_state *state, u64 bio, u32 index, u64 key)
 {
 	if (!state)
 		return 0;
-	u64 *own = index == 0 ? &state->stack_keys[0]
-		 : index == 1 ? &state->stack_keys[1]
-			      : &state->stack_keys[2];
+	u64 *own = index == 0	? &state->stack_keys[0]
+		   : index == 1 ? &state->stack_keys[1]
+				: &state->stack_keys[2];
 	u64 *upper = uppers_find((void *)*own);
 	if (upper && *upper == bio)
 		uppers_release(*own);
@@ -392,7 +392,8 @@ int bio_remap(u64 *ctx)
 	}
 	u64 into = (sector - parent->extent.sector) << SECTOR_SHIFT;
 	if (state->blame.offset != UNKNOWN)
-		state->blame.offset = into < parent->extent.bytes ? state->blame.offset + into : UNKNOWN;
+		state->blame.offset =
+			into < parent->extent.bytes ? state->blame.offset + into : UNKNOWN;
 	return 0;
 }
 
@@ -410,9 +411,9 @@ int bio_split(u64 *ctx)
 	if (!whole)
 		return 0;
 	if (is_bio_based(PEEK(front, bi_bdev)))
-		return whole->stack_keys[1]
-			       ? publish_key(whole, (u64)rest, 2, sector_key(whole->extent.disk, ctx[1]))
-			       : 0;
+		return whole->stack_keys[1] ? publish_key(whole, (u64)rest, 2,
+							  sector_key(whole->extent.disk, ctx[1]))
+					    : 0;
 	if (rest == front)
 		return 0;
 	release_bio((u64)front);

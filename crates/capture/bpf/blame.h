@@ -78,7 +78,8 @@ SHARED int join_call(struct inquiry *inquiry, struct call *call)
 	blame->call_file = record->file;
 	record->flags |= CALL_CAUSED_IO;
 	if (blame->origin == ORIGIN_READAHEAD && call->mapping == inquiry->mapping &&
-	    record->offset != UNKNOWN && blame->offset + inquiry->record.extent.bytes > record->offset &&
+	    record->offset != UNKNOWN &&
+	    blame->offset + inquiry->record.extent.bytes > record->offset &&
 	    (record->length == UNKNOWN || blame->offset < record->offset + record->length))
 		blame->origin = ORIGIN_DEMAND;
 	if (blame->origin == ORIGIN_WRITEBACK && !blame->reason)
@@ -367,7 +368,8 @@ SHARED int investigate(struct inquiry *inquiry, struct task_state *state)
 			blame->owner = reader_of(inquiry->mapping, inquiry->offset);
 		else if (by_kernel && is_loop_worker())
 			blame_loop(inquiry, inquiry->mapping, inquiry->offset);
-	} else if (!joined && by_kernel && op_of(opf) == REQ_OP_WRITE && blame->origin != ORIGIN_SWAP) {
+	} else if (!joined && by_kernel && op_of(opf) == REQ_OP_WRITE &&
+		   blame->origin != ORIGIN_SWAP) {
 		join_waiter(inquiry);
 	}
 	return 0;

@@ -87,8 +87,9 @@ SHARED int send_named_call(struct call_record *record, u64 name, int in_kernel, 
 		return 0;
 	}
 	scratch->call.record = *record;
-	long length = in_kernel ? bpf_probe_read_kernel_str(scratch->call.text, MAX_PATH, (void *)name)
-				: bpf_probe_read_user_str(scratch->call.text, MAX_PATH, (void *)name);
+	long length =
+		in_kernel ? bpf_probe_read_kernel_str(scratch->call.text, MAX_PATH, (void *)name)
+			  : bpf_probe_read_user_str(scratch->call.text, MAX_PATH, (void *)name);
 	scratch->call.record.head.tail = length > 0 ? length : 0;
 	if (!send_with_text(&scratch->call.record.head, sizeof(*record)))
 		count(COUNT_DROPPED);
@@ -187,8 +188,8 @@ SHARED int begin_syscall(struct task_state *state, struct shape *shape, int seco
 	u32 rw_flags = syscall_arg(task, shape->rw_flags);
 	/* With no calls to show, only those that a journal's I/O may belong to are followed. */
 	if (!wants.calls && op < OP_FSYNC &&
-	    !(op == OP_WRITE && (PEEK((struct file *)file, f_flags) & O_DSYNC ||
-				 rw_flags & (RWF_DSYNC | RWF_SYNC))))
+	    !(op == OP_WRITE &&
+	      (PEEK((struct file *)file, f_flags) & O_DSYNC || rw_flags & (RWF_DSYNC | RWF_SYNC))))
 		return 0;
 	if (!begin_call(state, call, file, op, shape->route))
 		return 0;
@@ -255,8 +256,7 @@ SEC("tp_btf/sys_exit")
 int sys_exit(u64 *ctx)
 {
 	struct task_struct *task = current_task();
-	const struct shape *found =
-		shape_of(task, LOAD(u32, ARG(u64, 0) + facts.number_offset));
+	const struct shape *found = shape_of(task, LOAD(u32, ARG(u64, 0) + facts.number_offset));
 	if (!found || !running)
 		return 0;
 	if (filters.follow_command && !is_followed(bpf_get_current_pid_tgid() >> 32))

@@ -204,8 +204,6 @@ SHARED int describe_inode(struct file_record *record, u64 dentry, u64 address)
 	record->filesystem = PEEK(sb, s_dev);
 	record->device = device_of(address);
 	record->mode = PEEK(inode, i_mode);
-	if (!PEEK(inode, i_nlink))
-		record->flags = NAME_DELETED;
 	if (HAS(struct btrfs_inode, root) && PEEK(sb, s_magic) == BTRFS_MAGIC)
 		record->subvolume = PEEK2(CONTAINER(inode, struct btrfs_inode, vfs_inode), root,
 					  root_key.objectid);

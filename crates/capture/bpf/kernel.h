@@ -92,7 +92,6 @@ struct inode {
 	u16 i_mode;
 	u32 i_rdev;
 	u32 i_generation;
-	unsigned int i_nlink;
 	unsigned long i_ino;
 	long long i_size;
 	struct super_block *i_sb;
@@ -245,7 +244,14 @@ struct completion {
 
 /* Memory */
 
-enum pageflags { PG_locked, PG_writeback, PG_uptodate, PG_dirty, PG_head, PG_swapbacked };
+enum pageflags {
+	PG_locked,
+	PG_writeback,
+	PG_uptodate,
+	PG_dirty,
+	PG_head,
+	PG_swapbacked
+};
 struct page {
 	unsigned long compound_head, compound_info;
 };
@@ -279,7 +285,9 @@ struct buffer_head {
 	unsigned long b_size;
 	char *b_data;
 };
-enum wb_reason { WB_REASON_BACKGROUND };
+enum wb_reason {
+	WB_REASON_BACKGROUND
+};
 struct wb_writeback_work {
 	enum wb_reason reason;
 };
@@ -346,7 +354,10 @@ struct blk_mq_hw_ctx {
 	struct blk_flush_queue *fq;
 	struct blk_mq_tags *tags;
 };
-enum mq_rq_state { MQ_RQ_IDLE, MQ_RQ_IN_FLIGHT };
+enum mq_rq_state {
+	MQ_RQ_IDLE,
+	MQ_RQ_IN_FLIGHT
+};
 struct request {
 	struct request_queue *q;
 	struct blk_mq_hw_ctx *mq_hctx;

@@ -20,7 +20,8 @@ static __always_inline struct folio *folio_of(u64 page)
 						   : PEEK(tail, compound_info);
 	if (!(info & 1))
 		return (void *)page;
-	/* compound_info may hold a mask for the page's address, where compound_head held a pointer. */
+	/* compound_info may hold a mask for the page's address, where compound_head held a pointer.
+	 */
 	return (void *)((s64)info >> 32 == -1 ? page & info : info - 1);
 }
 

@@ -49,7 +49,7 @@ extern void *bpf_rdonly_cast(const void *object, u32 type) __ksym __weak;
 
 #define HAS(type, field) bpf_core_field_exists(((type *)0)->field)
 #define OFFSET(type, field) bpf_core_field_offset(((type *)0)->field)
-#define CONTAINER(pointer, type, field) ((type *)((u64)(pointer) - OFFSET(type, field)))
+#define CONTAINER(pointer, type, field) ((type *)((u64)(pointer)-OFFSET(type, field)))
 
 /*
  * A function that the verifier checks once, whatever its callers. It takes kernel pointers as

@@ -66,11 +66,13 @@ SHARED int take_bio(struct request_state *request, u64 address, int for_flush)
 	if (!(record->blame.flags & BLAME_SHOWN)) {
 		record->blame = state->blame;
 		if (record->blame.offset != UNKNOWN && !(state->blame.flags & BLAME_SHARED))
-			record->blame.offset += (more.link.sector - state->extent.sector) << SECTOR_SHIFT;
+			record->blame.offset += (more.link.sector - state->extent.sector)
+						<< SECTOR_SHIFT;
 		record->link = more.link;
 	} else {
 		if (charged_task(&state->blame) != charged_task(&record->blame)) {
-			lend_bytes(&record->extent, charged_task(&state->blame), more.link.bytes - lent);
+			lend_bytes(&record->extent, charged_task(&state->blame),
+				   more.link.bytes - lent);
 			lent = more.link.bytes;
 		}
 		if (lent || state->blame.file != record->blame.file)

@@ -170,10 +170,12 @@ static __always_inline void key_by_extent(struct sum_key *key, u32 by, struct ex
 {
 	if (by & BY_DISK)
 		key->disk = extent->disk;
-	if (by & BY_OP)
-		key->opf = op_of(extent->opf);
+	/* A flush reaches a bio-based device as an empty write. */
+	bool flushes = extent->opf & facts.req_preflush && !extent->bytes;
+	if (by & (BY_OP | BY_FLAGS))
+		key->opf = flushes ? REQ_OP_FLUSH : op_of(extent->opf);
 	if (by & BY_FLAGS)
-		key->opf = extent->opf & (facts.req_named | REQ_OP_MASK);
+		key->opf |= extent->opf & facts.req_named;
 }
 
 static __always_inline void tally_request(struct request_state *request, u32 index)

@@ -88,7 +88,6 @@ enum route {
 	ROUTE_FAULT,
 	ROUTE_AIO,
 	ROUTE_URING,
-	ROUTE_FIRST_SYSCALL,
 };
 
 enum origin {
@@ -135,7 +134,6 @@ enum name_flag {
 	NAME_CUT = 1,
 	NAME_DETACHED = 2,
 	NAME_MISSING = 4,
-	NAME_DELETED = 8,
 };
 
 /* Followed by the path's names, innermost first, each ending in NUL. */
@@ -319,7 +317,6 @@ struct tally {
 enum sum_flag {
 	SUM_UNMEASURED = 1 << UNIT_COUNT,
 	SUM_VIOLATES = 2 << UNIT_COUNT,
-	SUM_BELOW = 4 << UNIT_COUNT,
 	/* The tally of I/O outside the filters, on disks that I/O inside them used. */
 	TALLY_OTHERS = 255,
 };
@@ -430,12 +427,10 @@ struct kernel_facts {
 	u32 req_sync;
 	u32 req_meta;
 	u32 req_idle;
-	u32 req_fua;
 	u32 req_preflush;
 	u32 req_rahead;
 	u32 req_swap;
 	u32 req_named;
-	u32 op_write_zeroes;
 	/* Which argument of balance_dirty_pages is the pause. */
 	u32 pause_arg;
 	u32 sees_faults;

@@ -1,0 +1,34 @@
+//! The probes, and all that iotrail knows of kernels. The only crate with `unsafe` code.
+
+#![allow(unsafe_code)]
+
+mod btf;
+mod decode;
+mod disks;
+mod doctor;
+mod live;
+mod loader;
+mod names;
+mod nvme;
+mod probes;
+mod rings;
+mod scope;
+mod settle;
+mod sums;
+mod symbols;
+mod syscalls;
+mod wire;
+
+pub use doctor::{Check, doctor};
+pub use live::Live;
+pub use loader::set_verbose;
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub filter: model::Filter,
+    pub needs: model::Needs,
+    /// The size of each CPU's ring.
+    pub buffer_bytes: Option<u64>,
+    /// Only for the trace's description of itself: the caller runs it.
+    pub command: Vec<String>,
+}

@@ -1,0 +1,164 @@
+//! What this kernel's BTF says: its tracepoints, and the numbers that move between kernels.
+
+use std::path::Path;
+
+use libbpf_rs::btf::types::{Enum, Func, FuncProto, Struct, Typedef};
+use libbpf_rs::btf::{Btf, ReferencesType};
+use model::{BlockFlags, BlockOp, Error, Reason, Result};
+use rustc_hash::FxHashMap;
+
+use crate::{syscalls, wire};
+
+const VMLINUX: &str = "/sys/kernel/btf/vmlinux";
+const OP_MASK: u32 = 0xff;
+
+pub struct Kernel {
+    /// Each tracepoint's number of arguments.
+    tracepoints: FxHashMap<String, usize>,
+    enumerators: FxHashMap<String, u32>,
+    /// See `LOAD` in `peek.h`. Zero without `bpf_rdonly_cast`.
+    word_type: u32,
+    flags: Vec<(u32, BlockFlags)>,
+    ops: [BlockOp; OP_MASK as usize + 1],
+}
+
+impl Kernel {
+    pub fn inspect() -> Result<Self> {
+        if !Path::new(VMLINUX).exists() {
+            return Err(Error::Unsupported(format!(
+                "this kernel has no BTF ({VMLINUX} is missing); boot one built with CONFIG_DEBUG_INFO_BTF=y, or mount /sys"
+            )));
+        }
+        let btf = Btf::from_path(VMLINUX).map_err(|error| {
+            Error::Unsupported(format!(
+                "cannot read the kernel's BTF, {VMLINUX}: {error}; run as root, with /sys mounted"
+            ))
+        })?;
+        let mut tracepoints = FxHashMap::default();
+        for typedef in btf.type_by_kind::<Typedef<'_>>() {
+            if let Some(name) = typedef
+                .name()
+                .and_then(|name| name.to_str()?.strip_prefix("btf_trace_"))
+            {
+                let prototype = typedef
+                    .referenced_type()
+                    .next_type()
+                    .and_then(|target| FuncProto::try_from(target).ok());
+                // The first parameter is the tracepoint's own.
+                tracepoints.insert(
+                    name.to_owned(),
+                    prototype.map_or(0, |prototype| prototype.len().saturating_sub(1)),
+                );
+            }
+        }
+        let mut enumerators = FxHashMap::default();
+        for name in ["req_op", "req_flag_bits", "wb_reason"] {
+            for member in btf
+                .type_by_name::<Enum<'_>>(name)
+                .iter()
+                .flat_map(Enum::iter)
+            {
+                enumerators.insert(
+                    member
+                        .name
+                        .unwrap_or_default()
+                        .to_string_lossy()
+                        .into_owned(),
+                    member.value as u32,
+                );
+            }
+        }
+        let word = btf
+            .type_by_name::<Func<'_>>("bpf_rdonly_cast")
+            .and_then(|_| btf.type_by_name::<Struct<'_>>("__kernel_timespec"));
+        let word_type = word.map_or(0, |word| word.type_id().into());
+        let mut kernel = Self {
+            tracepoints,
+            enumerators,
+            word_type,
+            flags: Vec::new(),
+            ops: [BlockOp::Other; _],
+        };
+        kernel.flags = BlockFlags::all()
+            .iter_names()
+            .map(|(name, flag)| (kernel.flag(name), flag))
+            .collect();
+        for &op in BlockOp::ALL {
+            if let Some(&number) = kernel
+                .enumerators
+                .get(&format!("REQ_OP_{}", op.word().to_uppercase()))
+            {
+                kernel.ops[(number & OP_MASK) as usize] = op;
+            }
+        }
+        Ok(kernel)
+    }
+
+    pub fn has_tracepoint(&self, name: &str) -> bool {
+        self.tracepoints.contains_key(name)
+    }
+
+    fn flag(&self, name: &str) -> u32 {
+        self.enumerators
+            .get(&format!("__REQ_{name}"))
+            .map_or(0, |bit| 1 << bit)
+    }
+
+    pub fn facts(&self) -> wire::kernel_facts {
+        wire::kernel_facts {
+            word_type: self.word_type,
+            page_shift: rustix::param::page_size().ilog2(),
+            req_sync: self.flag("SYNC"),
+            req_meta: self.flag("META"),
+            req_idle: self.flag("IDLE"),
+            req_preflush: self.flag("PREFLUSH"),
+            req_rahead: self.flag("RAHEAD"),
+            req_swap: self.flag("SWAP"),
+            req_named: self.flags.iter().fold(0, |all, (bit, _)| all | bit),
+            // The pause is last but one, however many thresholds come before it.
+            pause_arg: self
+                .tracepoints
+                .get("balance_dirty_pages")
+                .map_or(0, |args| args.saturating_sub(2) as u32),
+            sees_faults: self.has_tracepoint("mm_filemap_fault").into(),
+            number_offset: syscalls::NUMBER_OFFSET,
+            arg_offsets: syscalls::ARG_OFFSETS,
+        }
+    }
+
+    /// A `blk_opf_t`'s operation and flags.
+    pub fn operation(&self, opf: u32) -> (BlockOp, BlockFlags) {
+        let flags = self
+            .flags
+            .iter()
+            .filter(|(bit, _)| opf & bit != 0)
+            .map(|(_, flag)| *flag)
+            .collect();
+        (self.ops[(opf & OP_MASK) as usize], flags)
+    }
+
+    pub fn flusher_reason(&self, wb_reason: u32) -> Reason {
+        let known = [
+            ("WB_REASON_BACKGROUND", Reason::Background),
+            ("WB_REASON_VMSCAN", Reason::Reclaim),
+            ("WB_REASON_SYNC", Reason::Sync),
+            ("WB_REASON_PERIODIC", Reason::Periodic),
+            ("WB_REASON_FS_FREE_SPACE", Reason::FreeSpace),
+        ];
+        known
+            .iter()
+            .find(|(name, _)| self.enumerators.get(*name) == Some(&wb_reason))
+            .map_or(Reason::Other, |known| known.1)
+    }
+}
+
+/// The errno of a `blk_status_t`, by `blk_errors` in the kernel's `blk-core.c`. The later statuses
+/// have been renumbered over time, and are all given as EIO.
+pub fn block_errno(status: u16) -> u32 {
+    use libc::*;
+    let errnos = [
+        0, EOPNOTSUPP, ETIMEDOUT, ENOSPC, ENOLINK, EREMOTEIO, EBADE, ENODATA, EILSEQ, ENOMEM, EIO,
+        EREMCHG, EAGAIN,
+    ];
+    *errnos.get(usize::from(status)).unwrap_or(&EIO) as u32
+}

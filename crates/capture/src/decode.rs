@@ -1,0 +1,373 @@
+//! From wire records to the model's.
+
+use std::rc::Rc;
+
+use model::{
+    Bio, Blame, BlameFlags, BlockOp, Call, CallFlags, CallOp, Device, Extent, File, Filter, Joined,
+    Known, Link, Origin, Reason, Record, Request, Sum, SumKey, Syscall,
+};
+use rustc_hash::FxHashMap;
+
+use crate::btf::{Kernel, block_errno};
+use crate::names::{Names, until_nul};
+use crate::wire::{self, Plain, UNKNOWN, blame_flag, call_flag, kind, link_flag, reason, sum_flag};
+
+/// Requests whose further links are held until they complete. More means that they never will.
+const MAX_LINKED_REQUESTS: usize = 1 << 16;
+/// The kernel's own codes for a syscall that a signal interrupted.
+const RESTART_CODES: std::ops::RangeInclusive<u32> = 512..=516;
+
+pub struct Decoder {
+    pub kernel: Kernel,
+    pub names: Names,
+    pub filter: Filter,
+    pub tallies: Vec<model::Tally>,
+    /// The probes' clock at time zero.
+    pub origin_ns: u64,
+    pub sees_scheduler: bool,
+    pub links: FxHashMap<u64, Vec<Link>>,
+    pub unlinked: u64,
+}
+
+fn known(value: u64) -> Option<u64> {
+    (value != UNKNOWN).then_some(value)
+}
+
+fn nonzero(value: u64) -> Option<u64> {
+    (value != 0).then_some(value)
+}
+
+fn link(link: &wire::link) -> Link {
+    let ways = [
+        (link_flag::LINK_BACK_MERGE, Joined::BackMerge),
+        (link_flag::LINK_FRONT_MERGE, Joined::FrontMerge),
+        (link_flag::LINK_SPLIT, Joined::Split),
+    ];
+    let joined = ways
+        .iter()
+        .find(|(flag, _)| link.flags & flag.0 != 0)
+        .map_or(Joined::Whole, |way| way.1);
+    Link {
+        bio: link.bio,
+        sector: link.sector,
+        bytes: link.bytes.into(),
+        joined,
+    }
+}
+
+/// A name as the program spelled it, made absolute. Without the file, `..` cannot be resolved.
+fn spelled_path(directory: &Known<File>, name: &str) -> Option<String> {
+    let base = if name.starts_with('/') {
+        ""
+    } else {
+        directory.as_ref()?.path.as_deref()?
+    };
+    let parts = base
+        .split('/')
+        .chain(name.split('/'))
+        .filter(|part| !matches!(*part, "" | "."));
+    let path: String = parts.flat_map(|part| ["/", part]).collect();
+    (!name.is_empty()).then(|| if path.is_empty() { "/".into() } else { path })
+}
+
+impl Decoder {
+    /// `None` for a record that only adds to what the decoder knows.
+    pub fn decode(&mut self, bytes: &[u8]) -> Option<Record> {
+        match kind(wire::head::read(bytes)?.kind) {
+            kind::KIND_CALL => {
+                return wire::call_record::split(bytes)
+                    .and_then(|(call, name)| self.call(&call, name))
+                    .map(Record::Call);
+            }
+            kind::KIND_BIO => return Some(Record::Bio(self.bio(&Plain::read(bytes)?))),
+            kind::KIND_REQUEST => return Some(Record::Request(self.request(&Plain::read(bytes)?))),
+            kind::KIND_SUM => {
+                return wire::sum_record::read(bytes)
+                    .map(|sum| Record::Sum(self.sum(&sum.key, &sum.value)));
+            }
+            kind::KIND_LINK => self.keep_link(&Plain::read(bytes)?),
+            kind::KIND_TASK => wire::task_record::split(bytes)
+                .map(|(task, cgroup)| self.names.add_task(&task, cgroup))?,
+            kind::KIND_FILE => wire::file_record::split(bytes)
+                .map(|(file, path)| self.names.add_file(&file, path))?,
+            kind::KIND_STACK => self.names.add_stack(&Plain::read(bytes)?),
+            _ => {}
+        }
+        None
+    }
+
+    fn time(&self, clock: u64) -> u64 {
+        clock.saturating_sub(self.origin_ns)
+    }
+
+    fn stage(&self, clock: u64) -> Option<u64> {
+        nonzero(clock).map(|clock| self.time(clock))
+    }
+
+    fn call(&mut self, call: &wire::call_record, name: &[u8]) -> Option<Call> {
+        let has = |flag: call_flag| u32::from(call.flags) & flag.0 != 0;
+        let mut file = self.names.file(call.file);
+        if has(call_flag::CALL_BY_NAME) {
+            // The probes cannot filter a name that led nowhere; it is on no disk.
+            file = Some(Rc::new(File {
+                path: spelled_path(&file, &until_nul(name)),
+                ..File::default()
+            }));
+            if !self.filter.admits_path(&file) || !self.filter.disks.is_empty() {
+                return None;
+            }
+        }
+        let op = *CallOp::ALL.get(usize::from(call.op).checked_sub(1)?)?;
+        let flags = [
+            (call_flag::CALL_DIRECT, CallFlags::DIRECT),
+            (call_flag::CALL_SYNCS, CallFlags::SYNCS),
+            (call_flag::CALL_ASYNC, CallFlags::ASYNC),
+            (call_flag::CALL_FIRST_HALF, CallFlags::FIRST_HALF),
+            (call_flag::CALL_SECOND_HALF, CallFlags::SECOND_HALF),
+        ];
+        let result =
+            (!has(call_flag::CALL_UNFINISHED) && op != CallOp::Fault).then_some(call.result);
+        let errno = |result: i64| {
+            Some(result.min(0).unsigned_abs() as u32)
+                .filter(|code| !RESTART_CODES.contains(code))
+                .unwrap_or(libc::EINTR as u32)
+        };
+        let latency_ns = nonzero(call.end_ns).map(|end| end.saturating_sub(call.start_ns));
+        let slept = call.first_sleep_ns != 0 && latency_ns.is_some();
+        Some(Call {
+            id: call.id,
+            task: self.names.task(call.task),
+            file,
+            op,
+            syscall: *Syscall::ALL.get(usize::from(call.route))?,
+            flags: flags
+                .iter()
+                .filter(|(flag, _)| has(*flag))
+                .map(|(_, flag)| *flag)
+                .collect(),
+            offset: known(call.offset),
+            length: known(call.length),
+            bytes: result.map(|result| {
+                if matches!(op, CallOp::Read | CallOp::Write) {
+                    result.max(0) as u64
+                } else {
+                    0
+                }
+            }),
+            error: result.map(errno),
+            start_ns: self.time(call.start_ns),
+            latency_ns,
+            seen_ns: self.time(call.head.ts),
+            until_sleep_ns: if slept {
+                call.first_sleep_ns.saturating_sub(call.start_ns)
+            } else {
+                0
+            },
+            after_wake_ns: if slept {
+                call.end_ns.saturating_sub(call.last_wake_ns)
+            } else {
+                0
+            },
+            off_cpu_ns: (self.sees_scheduler || has(call_flag::CALL_ASYNC))
+                .then_some(call.off_cpu_ns),
+            throttled_ns: call.throttled_ns,
+        })
+    }
+
+    fn extent(&mut self, extent: &wire::extent) -> Extent {
+        let (mut op, flags) = self.kernel.operation(extent.opf);
+        // A flush is submitted as an empty write.
+        if op == BlockOp::Write && extent.bytes == 0 && flags.contains(model::BlockFlags::PREFLUSH)
+        {
+            op = BlockOp::Flush;
+        }
+        Extent {
+            disk: self.names.disk(extent.disk),
+            partition: Device(if extent.partition == 0 {
+                extent.disk
+            } else {
+                extent.partition
+            }),
+            op,
+            flags,
+            sector: known(extent.sector).filter(|_| op != BlockOp::Flush),
+            bytes: extent.bytes.into(),
+        }
+    }
+
+    fn blame(&mut self, blame: &wire::blame) -> Blame {
+        let flags = [
+            (blame_flag::BLAME_BELOW, BlameFlags::BELOW),
+            (blame_flag::BLAME_THROTTLED, BlameFlags::THROTTLED),
+            (blame_flag::BLAME_SHARED, BlameFlags::SHARED),
+        ];
+        let owner = self.names.task(blame.owner);
+        let mut task = |id: u32| {
+            if id == blame.owner {
+                owner.clone()
+            } else {
+                self.names.task(id)
+            }
+        };
+        Blame {
+            submitter: task(blame.submitter),
+            caller: task(blame.waiter),
+            owner,
+            call: nonzero(blame.call),
+            call_file: if blame.file == 0 {
+                self.names.file(blame.call_file)
+            } else {
+                None
+            },
+            file: self.names.file(blame.file),
+            offset: known(blame.offset),
+            origin: usize::from(blame.origin)
+                .checked_sub(1)
+                .and_then(|index| Origin::ALL.get(index).copied()),
+            reason: match reason(blame.reason.into()) {
+                reason::REASON_UNKNOWN => None,
+                reason::REASON_FSYNC => Some(Reason::Fsync),
+                reason::REASON_CALL => Some(Reason::Call),
+                reason::REASON_RECLAIM => Some(Reason::Reclaim),
+                reason::REASON_JOURNAL => Some(Reason::Journal),
+                reason(flusher) => Some(
+                    self.kernel
+                        .flusher_reason(flusher - reason::REASON_FLUSHER.0),
+                ),
+            },
+            flags: flags
+                .iter()
+                .filter(|(flag, _)| u32::from(blame.flags) & flag.0 != 0)
+                .map(|(_, flag)| *flag)
+                .collect(),
+            stack: self.names.stack(blame.stack),
+        }
+    }
+
+    fn bio(&mut self, bio: &wire::bio_record) -> Bio {
+        Bio {
+            id: bio.id,
+            whole: bio.whole,
+            parent: nonzero(bio.parent),
+            queued_ns: self.time(bio.head.ts),
+            extent: self.extent(&bio.extent),
+            blame: self.blame(&bio.blame),
+        }
+    }
+
+    fn keep_link(&mut self, record: &wire::link_record) {
+        if self.links.len() >= MAX_LINKED_REQUESTS {
+            self.unlinked += self
+                .links
+                .drain()
+                .map(|(_, links)| links.len() as u64)
+                .sum::<u64>();
+        }
+        self.links
+            .entry(record.request)
+            .or_default()
+            .push(link(&record.link));
+    }
+
+    fn request(&mut self, record: &wire::request_record) -> Request {
+        let bio_based = u32::from(record.flags) & wire::request_flag::REQUEST_BIO_BASED.0 != 0;
+        let mut request = Request {
+            id: record.id,
+            extent: self.extent(&record.extent),
+            blame: self.blame(&record.blame),
+            links: nonzero(record.link.bio)
+                .map(|_| link(&record.link))
+                .into_iter()
+                .collect(),
+            bio_based,
+            queued_ns: self.stage(record.queued_ns),
+            allocated_ns: self.stage(record.allocated_ns),
+            inserted_ns: self.stage(record.inserted_ns),
+            issued_ns: self.stage(record.issued_ns),
+            completed_ns: self.time(record.head.ts),
+            segments: (!bio_based && record.issued_ns != 0).then_some(record.segments.into()),
+            merges: record.merges.into(),
+            splits: record.splits.into(),
+            requeues: record.requeues.into(),
+            error: block_errno(record.status),
+        };
+        if !self.links.is_empty() {
+            request
+                .links
+                .extend(self.links.remove(&record.id).into_iter().flatten());
+        }
+        request
+    }
+
+    pub fn sum(&mut self, key: &wire::sum_key, value: &wire::sum_value) -> Sum {
+        use model::By;
+        let by = self
+            .tallies
+            .get(usize::from(key.tally))
+            .map_or(By::DISK | By::OP | By::OWNER, |tally| tally.by);
+        let has = |flag: sum_flag| u32::from(key.marks) & flag.0 != 0;
+        let (op, flags) = self.kernel.operation(key.opf);
+        let violates = has(sum_flag::SUM_VIOLATES);
+        let key_of_sum = SumKey {
+            disk: by.contains(By::DISK).then(|| self.names.disk(key.disk)),
+            op: by.intersects(By::OP | By::FLAGS).then_some(op),
+            flags,
+            owner: self.names.task(key.task),
+            file: if violates {
+                self.names.file(key.detail)
+            } else {
+                None
+            },
+            stack: if violates {
+                None
+            } else {
+                self.names.stack(key.detail)
+            },
+            size: key.size.into(),
+            alignment: if key.alignment == 0 {
+                0
+            } else {
+                1 << key.alignment
+            },
+            straddles: key.marks & (sum_flag::SUM_UNMEASURED.0 - 1) as u16,
+            violates,
+        };
+        Sum {
+            tally: key.tally,
+            key: key_of_sum,
+            count: value.count,
+            bytes: value.bytes,
+            total: (!has(sum_flag::SUM_UNMEASURED)).then_some(value.total),
+            merges: value.merges,
+            splits: value.splits,
+            requeues: value.requeues,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_wire_counts_operations_and_origins_from_one() {
+        assert_eq!(CallOp::Open as u32 + 1, wire::op::OP_OPEN.0);
+        assert_eq!(CallOp::Sync as u32 + 1, wire::op::OP_SYNC.0);
+        assert_eq!(Origin::Direct as u32 + 1, wire::origin::ORIGIN_DIRECT.0);
+        assert_eq!(Origin::Other as u32 + 1, wire::origin::ORIGIN_OTHER.0);
+    }
+
+    #[test]
+    fn a_relative_name_is_put_under_its_directory() {
+        let directory = Some(Rc::new(File {
+            path: Some("/data".into()),
+            ..File::default()
+        }));
+        assert_eq!(
+            spelled_path(&directory, "./a//b").as_deref(),
+            Some("/data/a/b")
+        );
+        assert_eq!(spelled_path(&None, "/etc/x").as_deref(), Some("/etc/x"));
+        assert_eq!(spelled_path(&None, "x"), None);
+    }
+}

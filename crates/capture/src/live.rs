@@ -1,0 +1,375 @@
+//! The kernel as a source of records.
+
+use std::collections::BTreeMap;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use libbpf_rs::{MapCore, MapFlags};
+use model::{By, Dirty, Error, Info, Loss, Progress, Record, Result, Source, text};
+use rustix::time::{ClockId, clock_gettime};
+
+use crate::btf::Kernel;
+use crate::decode::Decoder;
+use crate::loader::{Loaded, check_permission, failed};
+use crate::names::Names;
+use crate::probes::{self, Plan};
+use crate::rings::Rings;
+use crate::scope::Scope;
+use crate::sums::SumTables;
+use crate::wire::{self, Plain, counter, task_bit};
+use crate::{Options, disks, settle};
+
+const MS: u64 = 1_000_000;
+const LONGEST_WAIT_NS: u64 = 50 * MS;
+/// A probe reads the clock a little before its record is in the ring.
+const IN_TRANSIT_NS: u64 = 2 * MS;
+/// How long I/O that the command left in flight, such as readahead, is waited for.
+const LINGER_NS: u64 = 2000 * MS;
+const LOSS_EVERY_NS: u64 = 200 * MS;
+/// Ring memory over all CPUs, for views that stream records and for those that only sum.
+const STREAMING_BYTES: u64 = 32 << 20;
+const SUMMING_BYTES: u64 = 1 << 20;
+const LEAST_STREAMING_BYTES_EACH: u64 = 1 << 20;
+const LEAST_SUMMING_BYTES_EACH: u64 = 1 << 16;
+const MOST_BYTES_EACH: u64 = 1 << 28;
+
+enum Phase {
+    Running,
+    /// The command has ended, and its last I/O is awaited until this time.
+    Lingering {
+        until_ns: u64,
+    },
+    Stopped {
+        at_ns: u64,
+    },
+}
+
+pub struct Live {
+    loaded: Loaded,
+    rings: Rings,
+    sums: Option<SumTables>,
+    decoder: Decoder,
+    info: Info,
+    phase: Phase,
+    /// The tracer's clock at time zero. In a time namespace it is not the probes' clock.
+    began_ns: u64,
+    delivered_until_ns: u64,
+    loss: Loss,
+    loss_due_ns: u64,
+    settle_due: bool,
+    flusher: Option<std::thread::JoinHandle<()>>,
+}
+
+fn monotonic_ns() -> u64 {
+    let now = clock_gettime(ClockId::Monotonic);
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+}
+
+fn utc_offset_s(unix_s: u64) -> i32 {
+    let now = unix_s as libc::time_t;
+    // SAFETY: all zeroes is a valid `tm`, and both pointers are to live locals.
+    unsafe {
+        let mut local: libc::tm = std::mem::zeroed();
+        libc::localtime_r(&now, &mut local);
+        local.tm_gmtoff as i32
+    }
+}
+
+fn ring_bytes(options: &Options, cpus: u32) -> Result<u32> {
+    let layers = options.needs.layers;
+    let default = match layers.calls || layers.bios || layers.requests || layers.stacks {
+        true => (STREAMING_BYTES / u64::from(cpus)).max(LEAST_STREAMING_BYTES_EACH),
+        false => (SUMMING_BYTES / u64::from(cpus)).max(LEAST_SUMMING_BYTES_EACH),
+    };
+    match options.buffer_bytes {
+        Some(bytes) if bytes > MOST_BYTES_EACH => Err(Error::Usage(
+            "--buffer-size is for each CPU, and can be at most 256M".into(),
+        )),
+        Some(bytes) => Ok(bytes
+            .next_power_of_two()
+            .max(rustix::param::page_size() as u64) as u32),
+        None => Ok(1 << default.ilog2()),
+    }
+}
+
+impl Live {
+    /// Returns once every probe is attached.
+    pub fn start(options: Options) -> Result<Self> {
+        let Options { needs, command, .. } = &options;
+        let judges_writes = needs
+            .tallies
+            .iter()
+            .any(|tally| tally.by.contains(By::VIOLATOR));
+        let disks = disks::all(judges_writes || needs.layers.requests);
+        let mut scope = Scope::new(options.filter.clone(), &disks)?;
+        check_permission()?;
+        let kernel = Kernel::inspect()?;
+        let cpus = libbpf_rs::num_possible_cpus().map_err(failed("count the CPUs"))? as u32;
+        let ring_bytes = ring_bytes(&options, cpus)?;
+
+        let named = &scope.disks.named;
+        let bio_based = named.is_empty()
+            || disks
+                .iter()
+                .any(|disk| disk.bio_based && disk.devices().any(|device| named.contains(&device)));
+        let plan = Plan::new(needs, &scope.filter, bio_based);
+        let (probes, mut missing) = probes::select(&plan, &kernel)?;
+        let wants = wire::wants {
+            cpus,
+            wake_bytes: (ring_bytes / 4).min(1 << 18),
+            ..probes::wants(&plan, needs, &scope.filter)
+        };
+        let mut loaded = Loaded::load(&kernel, &scope, &wants, probes, &mut missing)?;
+        let began_ns = monotonic_ns();
+        let wall_clock = SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default();
+        scope.path_fds.clear();
+
+        let maps = &loaded.skeleton.maps;
+        let rings = Rings::new(&maps.rings, cpus, ring_bytes)?;
+        let sums = (wants.tally_count + wants.others > 0)
+            .then(|| SumTables::new(&maps.sums, cpus))
+            .transpose()?;
+        let own = disks.iter().filter_map(|disk| {
+            disk.granularity
+                .as_ref()
+                .map(|own| (disk.device.0, own.size, own.alignment))
+        });
+        let granularities: Vec<_> = needs
+            .granularity
+            .map_or_else(|| own.collect(), |both| vec![(0, both, both)]);
+        for (disk, size, alignment) in granularities.into_iter().filter(|_| judges_writes) {
+            let wanted = wire::granularity { size, alignment };
+            maps.granularities
+                .update(disk.bytes(), wanted.bytes(), MapFlags::ANY)
+                .map_err(failed("set a disk's granularity"))?;
+        }
+        loaded.attach(&mut missing)?;
+        loaded.set_running(true);
+
+        // Time zero is now, after the slow steps, on both clocks.
+        let setup_ns = monotonic_ns() - began_ns;
+        let decoder = Decoder {
+            kernel,
+            names: Names::new(&disks),
+            filter: scope.filter.clone(),
+            tallies: needs.tallies.clone(),
+            origin_ns: loaded.began_ns() + setup_ns - IN_TRANSIT_NS.min(setup_ns),
+            sees_scheduler: loaded.has("sched_switch"),
+            links: Default::default(),
+            unlinked: 0,
+        };
+        let setup_ns = decoder.origin_ns - loaded.began_ns();
+        let system = rustix::system::uname();
+        let info = Info {
+            iotrail: env!("CARGO_PKG_VERSION").into(),
+            host: text::decode(system.nodename().to_bytes()),
+            kernel: text::decode(system.release().to_bytes()),
+            wall_clock_ns: wall_clock.as_nanos() as u64 + setup_ns,
+            utc_offset_s: utc_offset_s(wall_clock.as_secs()),
+            command: command.clone(),
+            filter: scope.filter,
+            layers: needs.layers,
+            missing,
+            disks,
+        };
+        let (phase, began_ns) = (Phase::Running, began_ns + setup_ns);
+        Ok(Self {
+            loaded,
+            rings,
+            sums,
+            decoder,
+            info,
+            phase,
+            began_ns,
+            delivered_until_ns: 0,
+            loss: Loss::default(),
+            loss_due_ns: 0,
+            settle_due: false,
+            flusher: None,
+        })
+    }
+
+    fn now_ns(&self) -> u64 {
+        monotonic_ns().saturating_sub(self.began_ns)
+    }
+
+    /// The trace ends by itself once the command's I/O has, after flushing its data if asked.
+    pub fn command_ended(&mut self, settle: bool) {
+        if matches!(self.phase, Phase::Running) {
+            self.settle_due = settle;
+            self.phase = Phase::Lingering {
+                until_ns: self.now_ns() + LINGER_NS,
+            };
+        }
+    }
+
+    pub fn stop(&mut self) {
+        if !matches!(self.phase, Phase::Stopped { .. }) {
+            self.loaded.detach();
+            self.phase = Phase::Stopped {
+                at_ns: self.now_ns(),
+            };
+        }
+    }
+
+    fn drain(&mut self, until_ns: u64, records: &mut Vec<Record>) -> Result<()> {
+        let decoder = &mut self.decoder;
+        self.rings
+            .drain(decoder.origin_ns.saturating_add(until_ns), |bytes| {
+                records.extend(decoder.decode(bytes))
+            })
+    }
+
+    /// What the filtered tasks have dirtied, and the kernel has yet to write.
+    fn dirty(&mut self) -> Result<Vec<Dirty>> {
+        let chunks = self
+            .loaded
+            .skeleton
+            .maps
+            .chunks
+            .lookup_batch(4096, MapFlags::ANY, MapFlags::ANY)
+            .map_err(failed("read the dirty pages"))?;
+        let mut pages = BTreeMap::<(u32, u64), u64>::new();
+        for chunk in chunks.filter_map(|(_, value)| wire::chunk::read(&value)) {
+            for (page, &owner) in chunk.owners.iter().enumerate() {
+                if chunk.pending >> page & 1 != 0
+                    && owner & (task_bit::TASK_IN_SCOPE.0 | task_bit::TASK_BELOW.0)
+                        == task_bit::TASK_IN_SCOPE.0
+                {
+                    *pages.entry((owner, chunk.file)).or_default() += 1;
+                }
+            }
+        }
+        let wanted = u64::from(wire::file_bit::FILE_ON_PATH.0 | wire::file_bit::FILE_ON_DISK.0);
+        pages.retain(|(_, file), _| *file == 0 || file & wanted == wanted);
+        let names = &mut self.decoder.names;
+        let page_size = rustix::param::page_size() as u64;
+        Ok(pages
+            .into_iter()
+            .map(|((owner, file), pages)| Dirty {
+                owner: names.task(owner),
+                file: names.file(file),
+                bytes: pages * page_size,
+            })
+            .collect())
+    }
+
+    fn in_flight(&self) -> Result<u64> {
+        let count = self.loaded.counters()?;
+        Ok(count(counter::COUNT_OPENED).saturating_sub(count(counter::COUNT_CLOSED)))
+    }
+
+    fn report_loss(&mut self, ended: bool, records: &mut Vec<Record>) -> Result<()> {
+        let count = self.loaded.counters()?;
+        let loss = Loss {
+            dropped: count(counter::COUNT_DROPPED),
+            unmatched: count(counter::COUNT_UNMATCHED),
+            unfinished: count(counter::COUNT_UNFINISHED),
+            untracked: count(counter::COUNT_UNTRACKED),
+            unlinked: count(counter::COUNT_UNLINKED) + self.decoder.unlinked,
+            unnamed: self.decoder.names.unnamed,
+            recursion_misses: self.loaded.recursion_misses(),
+            in_flight: if ended { self.in_flight()? } else { 0 },
+            ..Loss::default()
+        };
+        if ended || loss != self.loss {
+            self.loss = loss;
+            records.push(Record::Loss(loss));
+        }
+        Ok(())
+    }
+
+    /// Flushes on another thread, since the rings must be drained while the kernel writes.
+    fn settle(&mut self, records: &mut Vec<Record>) -> Result<()> {
+        self.drain(self.delivered_until_ns, records)?;
+        let filesystems = settle::filesystems(&self.dirty()?);
+        self.flusher = Some(std::thread::spawn(move || settle::flush(filesystems)));
+        Ok(())
+    }
+
+    fn linger(&mut self, until_ns: u64, records: &mut Vec<Record>) -> Result<()> {
+        if std::mem::take(&mut self.settle_due) {
+            self.settle(records)?;
+        }
+        if self
+            .flusher
+            .as_ref()
+            .is_some_and(|flusher| !flusher.is_finished())
+        {
+            self.phase = Phase::Lingering {
+                until_ns: self.now_ns() + LINGER_NS,
+            };
+        } else if self.now_ns() >= until_ns
+            || !self.info.filter.follow_command
+            || self.in_flight()? == 0
+        {
+            self.stop();
+        }
+        Ok(())
+    }
+}
+
+impl Source for Live {
+    fn info(&self) -> &Info {
+        &self.info
+    }
+
+    fn read(&mut self, until_ns: u64, records: &mut Vec<Record>) -> Result<Progress> {
+        let longest_wait = match self.phase {
+            Phase::Running => LONGEST_WAIT_NS,
+            Phase::Lingering { until_ns } => {
+                self.linger(until_ns, records)?;
+                MS
+            }
+            Phase::Stopped { at_ns } => {
+                std::thread::sleep(std::time::Duration::from_nanos(
+                    (at_ns + IN_TRANSIT_NS).saturating_sub(self.now_ns()),
+                ));
+                self.drain(u64::MAX, records)?;
+                if self.info.layers.dirty && !self.info.command.is_empty() {
+                    records.extend(self.dirty()?.into_iter().map(Record::Dirty));
+                }
+                self.report_loss(true, records)?;
+                return Ok(Progress {
+                    time_ns: at_ns,
+                    ended: true,
+                });
+            }
+        };
+        self.rings.wait(
+            until_ns
+                .saturating_add(IN_TRANSIT_NS)
+                .saturating_sub(self.now_ns())
+                .min(longest_wait),
+        );
+        let now_ns = self.now_ns();
+        self.delivered_until_ns = now_ns
+            .saturating_sub(IN_TRANSIT_NS)
+            .min(until_ns)
+            .max(self.delivered_until_ns);
+        self.drain(self.delivered_until_ns, records)?;
+        if now_ns >= self.loss_due_ns {
+            self.loss_due_ns = now_ns + LOSS_EVERY_NS;
+            self.report_loss(false, records)?;
+        }
+        Ok(Progress {
+            time_ns: self.delivered_until_ns,
+            ended: false,
+        })
+    }
+
+    fn read_sums(&mut self, records: &mut Vec<Record>) -> Result<()> {
+        let Some(tables) = &mut self.sums else {
+            return Ok(());
+        };
+        let sums = tables.take(&self.loaded.skeleton.maps.sums)?;
+        // The names that the sums use may still be in the rings.
+        self.drain(self.delivered_until_ns, records)?;
+        records.extend(
+            sums.iter()
+                .map(|(key, value)| Record::Sum(self.decoder.sum(key, value))),
+        );
+        self.report_loss(matches!(self.phase, Phase::Stopped { .. }), records)
+    }
+}

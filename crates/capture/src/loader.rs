@@ -1,0 +1,300 @@
+//! Loads and attaches the probes, and turns the kernel's refusals into a cause and a remedy.
+
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use libbpf_rs::skel::{OpenSkel, Skel, SkelBuilder};
+use libbpf_rs::{ErrorKind, Link, MapCore, MapFlags, OpenObject, PrintLevel, ProgramInput};
+use model::{Error, Result};
+
+use crate::btf::Kernel;
+use crate::probes::Probe;
+use crate::scope::Scope;
+use crate::syscalls;
+use crate::wire::{self, Plain, Skeleton, SkeletonBuilder};
+
+/// Dirty pages are remembered in chunks of sixteen; the oldest are forgotten first.
+const CHUNKS_WHEN_LINKING: u32 = 1 << 18;
+
+static VERBOSE: AtomicBool = AtomicBool::new(false);
+/// The program that libbpf last complained of. Its error values do not say.
+static REJECTED: Mutex<Option<String>> = Mutex::new(None);
+
+/// Shows libbpf's and the verifier's messages on standard error.
+pub fn set_verbose(verbose: bool) {
+    VERBOSE.store(verbose, Ordering::Relaxed);
+}
+
+fn on_libbpf_message(_level: PrintLevel, message: String) {
+    if let (Some(name), Ok(mut rejected)) = (
+        message
+            .strip_prefix("libbpf: prog '")
+            .and_then(|rest| rest.split('\'').next()),
+        REJECTED.lock(),
+    ) {
+        *rejected = Some(name.to_owned());
+    }
+    if VERBOSE.load(Ordering::Relaxed) {
+        eprint!("{message}");
+    }
+}
+
+pub fn failed(action: &str) -> impl Fn(libbpf_rs::Error) -> Error {
+    move |error| Error::Failed(format!("cannot {action}: {error:#}"))
+}
+
+/// What is known to stop every probe, before any is tried.
+pub fn check_permission() -> Result<()> {
+    const SYS_ADMIN: u64 = 1 << 21;
+    const BPF_AND_PERFMON: u64 = 1 << 39 | 1 << 38;
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let effective = status
+        .lines()
+        .find_map(|line| u64::from_str_radix(line.strip_prefix("CapEff:")?.trim(), 16).ok());
+    if effective
+        .is_some_and(|held| held & SYS_ADMIN == 0 && held & BPF_AND_PERFMON != BPF_AND_PERFMON)
+    {
+        return Err(Error::Unsupported(
+            "tracing needs root: run it with sudo (reading a recording with --input does not)"
+                .into(),
+        ));
+    }
+    let lockdown = std::fs::read_to_string("/sys/kernel/security/lockdown").unwrap_or_default();
+    if lockdown.contains("[confidentiality]") {
+        Err(locked_down())
+    } else {
+        Ok(())
+    }
+}
+
+fn locked_down() -> Error {
+    Error::Unsupported("the kernel is in lockdown=confidentiality, which forbids reading its memory; boot with lockdown=integrity or none".into())
+}
+
+/// Lockdown hides the helper that reads kernel memory, and shows even where securityfs is not mounted.
+fn hides_kernel_memory() -> bool {
+    use libbpf_rs::libbpf_sys::{BPF_FUNC_ktime_get_ns, BPF_FUNC_probe_read_kernel};
+    let has = |helper| {
+        libbpf_rs::ProgramType::RawTracepoint
+            .is_helper_supported(helper)
+            .unwrap_or(false)
+    };
+    has(BPF_FUNC_ktime_get_ns) && !has(BPF_FUNC_probe_read_kernel)
+}
+
+fn recursion_misses(program: BorrowedFd<'_>) -> u64 {
+    let mut info = libbpf_rs::libbpf_sys::bpf_prog_info::default();
+    let mut size = size_of_val(&info) as u32;
+    // SAFETY: `size` is that of `info`, whose pointer fields are all null.
+    unsafe {
+        libbpf_rs::libbpf_sys::bpf_prog_get_info_by_fd(program.as_raw_fd(), &mut info, &mut size)
+    };
+    info.recursion_misses
+}
+
+pub struct Loaded {
+    links: Vec<Link>,
+    probes: Vec<&'static Probe>,
+    pub skeleton: Skeleton<'static>,
+}
+
+fn load_once(
+    kernel: &Kernel,
+    scope: &Scope,
+    wants: &wire::wants,
+    probes: &[&Probe],
+) -> libbpf_rs::Result<Skeleton<'static>> {
+    // The skeleton borrows this place, a pointer's worth, and closes the object itself.
+    let place: &'static mut MaybeUninit<OpenObject> = Box::leak(Box::new(MaybeUninit::uninit()));
+    let mut open = SkeletonBuilder::default().open(place)?;
+    for mut program in open.open_object_mut().progs_mut() {
+        let wanted = program.name() == "introduce"
+            || probes.iter().any(|probe| program.name() == probe.program);
+        program.set_autoload(wanted);
+    }
+    let settings = open
+        .maps
+        .rodata_data
+        .as_deref_mut()
+        .expect("the probes have settings");
+    (settings.facts, settings.filters, settings.wants) = (kernel.facts(), scope.filters, *wants);
+    syscalls::fill_shapes(&mut settings.shapes);
+    for (slot, fd) in settings.path_fds.iter_mut().zip(&scope.path_fds) {
+        *slot = fd.as_ref().map_or(-1, AsRawFd::as_raw_fd);
+    }
+    let maps = &mut open.maps;
+    maps.rings.set_max_entries(wants.cpus)?;
+    if wants.bios != 0 {
+        maps.chunks.set_max_entries(CHUNKS_WHEN_LINKING)?;
+    }
+    // Tables that this run will not use are kept to one entry, which saves memory and time.
+    let unused = [
+        (
+            wants.owners,
+            vec![
+                &mut maps.chunks,
+                &mut maps.readers,
+                &mut maps.task_ids,
+                &mut maps.file_ids,
+                &mut maps.uppers_spills,
+                &mut maps.loop_queues,
+            ],
+        ),
+        (
+            wants.calls,
+            vec![&mut maps.operations_slots, &mut maps.operations_spills],
+        ),
+        (wants.stacks, vec![&mut maps.stack_ids]),
+        (scope.filters.follow_command, vec![&mut maps.followed]),
+    ];
+    for map in unused
+        .into_iter()
+        .filter(|(used, _)| *used == 0)
+        .flat_map(|(_, maps)| maps)
+    {
+        map.set_max_entries(1)?;
+    }
+    open.load()
+}
+
+impl Loaded {
+    /// Goes on without any optional probe that the kernel rejects, and says so in `missing`.
+    pub fn load(
+        kernel: &Kernel,
+        scope: &Scope,
+        wants: &wire::wants,
+        mut probes: Vec<&'static Probe>,
+        missing: &mut Vec<String>,
+    ) -> Result<Self> {
+        libbpf_rs::set_print(Some((PrintLevel::Warn, on_libbpf_message)));
+        let skeleton = loop {
+            let error = match load_once(kernel, scope, wants, &probes) {
+                Ok(skeleton) => break skeleton,
+                Err(error) => error,
+            };
+            if hides_kernel_memory() {
+                return Err(locked_down());
+            }
+            let rejected = REJECTED
+                .lock()
+                .ok()
+                .and_then(|mut rejected| rejected.take());
+            let Some(index) = probes
+                .iter()
+                .position(|probe| Some(probe.program) == rejected.as_deref())
+            else {
+                return Err(Error::Unsupported(match error.kind() {
+                    ErrorKind::PermissionDenied => "the kernel does not permit BPF here; run as root, outside any container or sandbox that forbids it".into(),
+                    _ => format!("the kernel refused the probes ({error}); iotrail needs Linux 6.1 or later, with CONFIG_BPF_EVENTS (--verbose shows details)"),
+                }));
+            };
+            let probe = probes.remove(index);
+            let note = probe.do_without("was rejected by the kernel")?;
+            missing.push(note.unwrap_or_else(|| {
+                format!(
+                    "the probe on {} was rejected by the kernel",
+                    probe.tracepoint
+                )
+            }));
+        };
+        for (index, path) in (0u32..).zip(&scope.paths) {
+            skeleton
+                .maps
+                .path_filters
+                .update(index.bytes(), path.bytes(), MapFlags::ANY)
+                .map_err(failed("set the filter"))?;
+        }
+        skeleton
+            .progs
+            .introduce
+            .test_run(ProgramInput::default())
+            .map_err(failed("introduce the tracer to its probes"))?;
+        Ok(Self {
+            links: Vec::new(),
+            probes,
+            skeleton,
+        })
+    }
+
+    pub fn attach(&mut self, missing: &mut Vec<String>) -> Result<()> {
+        for probe in &self.probes {
+            let program = self
+                .skeleton
+                .object()
+                .progs_mut()
+                .find(|program| program.name() == probe.program);
+            match program.expect("each probe names a program").attach() {
+                Ok(link) => self.links.push(link),
+                Err(error) => {
+                    missing.extend(probe.do_without(&format!("could not be attached ({error})"))?)
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn detach(&mut self) {
+        self.set_running(false);
+        self.links.clear();
+    }
+
+    pub fn has(&self, program: &str) -> bool {
+        self.probes.iter().any(|probe| probe.program == program)
+    }
+
+    fn variables(&mut self) -> &mut wire::bss {
+        self.skeleton
+            .maps
+            .bss_data
+            .as_deref_mut()
+            .expect("the probes have variables")
+    }
+
+    pub fn set_running(&mut self, running: bool) {
+        self.variables().running = running.into();
+    }
+
+    /// The probes' clock when the tracer was introduced.
+    pub fn began_ns(&mut self) -> u64 {
+        self.variables().tracer.began_ns
+    }
+
+    /// The `enum counter`s, summed over the CPUs.
+    pub fn counters(&self) -> Result<impl Fn(wire::counter) -> u64 + use<>> {
+        let per_cpu = self
+            .skeleton
+            .maps
+            .cpu_states
+            .lookup_percpu(0u32.bytes(), MapFlags::ANY)
+            .map_err(failed("read the loss counters"))?;
+        let states: Vec<_> = per_cpu
+            .iter()
+            .flatten()
+            .filter_map(|bytes| wire::cpu_state::read(bytes))
+            .collect();
+        Ok(move |counter: wire::counter| {
+            states
+                .iter()
+                .map(|state| state.counters[counter.0 as usize])
+                .sum()
+        })
+    }
+
+    pub fn recursion_misses(&self) -> u64 {
+        let matters = |name: &std::ffi::OsStr| {
+            self.probes
+                .iter()
+                .any(|probe| name == probe.program && probe.misses_matter())
+        };
+        let programs = self
+            .skeleton
+            .object()
+            .progs()
+            .filter(|program| matters(program.name()));
+        programs
+            .map(|program| recursion_misses(program.as_fd()))
+            .sum()
+    }
+}

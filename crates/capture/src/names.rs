@@ -1,0 +1,202 @@
+//! The tasks, files, disks and stacks that the probes have named, by their ids.
+
+use std::hash::Hash;
+use std::rc::Rc;
+
+use model::{Device, Disk, File, FileKind, Inode, Known, Stack, Task, text};
+use rustc_hash::FxHashMap;
+
+use crate::disks;
+use crate::symbols::Symbols;
+use crate::wire::{self, name_flag, task_bit};
+
+/// Keeps at least the last so many names that were used, and at most twice that.
+const GENERATION: usize = 1 << 17;
+
+struct Recent<K, T> {
+    young: FxHashMap<K, Rc<T>>,
+    old: FxHashMap<K, Rc<T>>,
+}
+
+impl<K: Copy + Eq + Hash, T> Recent<K, T> {
+    fn new() -> Self {
+        Self {
+            young: FxHashMap::default(),
+            old: FxHashMap::default(),
+        }
+    }
+
+    fn insert(&mut self, id: K, value: Rc<T>) {
+        if self.young.len() >= GENERATION {
+            self.old = std::mem::take(&mut self.young);
+        }
+        self.young.insert(id, value);
+    }
+
+    fn get(&mut self, id: K) -> Known<T> {
+        if let Some(value) = self.young.get(&id) {
+            return Some(value.clone());
+        }
+        let value = self.old.remove(&id)?;
+        self.insert(id, value.clone());
+        Some(value)
+    }
+}
+
+pub struct Names {
+    tasks: Recent<u32, Task>,
+    files: Recent<u64, File>,
+    stacks: Recent<u64, Stack>,
+    disks: FxHashMap<u32, Rc<Disk>>,
+    symbols: Option<Symbols>,
+    /// Uses of an id whose name never arrived, or has been forgotten.
+    pub unnamed: u64,
+}
+
+pub fn until_nul(bytes: &[u8]) -> String {
+    text::decode(bytes.split(|&byte| byte == 0).next().unwrap_or_default())
+}
+
+/// From names that run innermost first, each ending in NUL.
+fn join_path(names: &[u8]) -> String {
+    let mut path = String::new();
+    for name in names
+        .rsplit(|&byte| byte == 0)
+        .filter(|name| !name.is_empty())
+    {
+        path.push('/');
+        path.push_str(&text::decode(name));
+    }
+    if path.is_empty() { "/".into() } else { path }
+}
+
+fn kind_of(mode: u16) -> FileKind {
+    match u32::from(mode) & libc::S_IFMT {
+        libc::S_IFREG => FileKind::Regular,
+        libc::S_IFDIR => FileKind::Directory,
+        libc::S_IFBLK => FileKind::Block,
+        libc::S_IFCHR => FileKind::Character,
+        libc::S_IFIFO => FileKind::Pipe,
+        libc::S_IFSOCK => FileKind::Socket,
+        _ => FileKind::Other,
+    }
+}
+
+impl Names {
+    pub fn new(disks: &[Rc<Disk>]) -> Self {
+        let disks = disks
+            .iter()
+            .map(|disk| (disk.device.0, disk.clone()))
+            .collect();
+        Self {
+            tasks: Recent::new(),
+            files: Recent::new(),
+            stacks: Recent::new(),
+            disks,
+            symbols: None,
+            unnamed: 0,
+        }
+    }
+
+    pub fn add_task(&mut self, record: &wire::task_record, cgroup: &[u8]) {
+        let task = Task {
+            pid: Some(record.pid).filter(|&pid| pid != 0),
+            tid: Some(record.tid).filter(|&tid| tid != 0),
+            born_ns: record.born_ns,
+            comm: until_nul(&record.comm),
+            uid: record.uid,
+            cgroup: join_path(cgroup),
+            kernel_thread: record.id & task_bit::TASK_KERNEL.0 != 0,
+        };
+        self.tasks.insert(record.id, Rc::new(task));
+    }
+
+    pub fn add_file(&mut self, record: &wire::file_record, names: &[u8]) {
+        if self.files.get(record.id).is_some() {
+            return;
+        }
+        let has = |flag: name_flag| u32::from(record.flags) & flag.0 != 0;
+        let fs_type = until_nul(&record.fs_type);
+        // Files with no place in the tree are spelled as /proc spells them.
+        let path = match fs_type.as_str() {
+            "pipefs" => Some(format!("pipe:[{}]", record.inode)),
+            "sockfs" => Some(format!("socket:[{}]", record.inode)),
+            "anon_inodefs" => Some(format!("anon_inode:{}", until_nul(names))),
+            _ if has(name_flag::NAME_MISSING) => None,
+            _ if has(name_flag::NAME_CUT) => Some(format!("...{}", join_path(names))),
+            _ if has(name_flag::NAME_DETACHED) => {
+                Some(join_path(names).trim_start_matches('/').to_owned())
+            }
+            _ => Some(join_path(names)),
+        };
+        let inode = Inode {
+            filesystem: Device(record.filesystem),
+            subvolume: record.subvolume,
+            number: record.inode,
+            generation: record.generation,
+        };
+        let device = (record.device != 0).then_some(Device(record.device));
+        self.files.insert(
+            record.id,
+            Rc::new(File {
+                path,
+                inode: Some(inode),
+                kind: kind_of(record.mode),
+                fs_type,
+                device,
+            }),
+        );
+    }
+
+    pub fn add_stack(&mut self, record: &wire::stack_record) {
+        let symbols = self.symbols.get_or_insert_with(Symbols::new);
+        let kernel = symbols.kernel(
+            record
+                .kernel
+                .get(..record.kernel_frames as usize)
+                .unwrap_or_default(),
+        );
+        let frames = record.user.iter().take(record.user_frames as usize);
+        let user = frames
+            .map(|frame| symbols.user(self.files.get(frame.file).as_deref(), frame.offset))
+            .collect();
+        self.stacks
+            .insert(record.id, Rc::new(Stack { kernel, user }));
+    }
+
+    fn counted<T>(unnamed: &mut u64, found: Known<T>) -> Known<T> {
+        *unnamed += u64::from(found.is_none());
+        found
+    }
+
+    pub fn task(&mut self, id: u32) -> Known<Task> {
+        if id == 0 {
+            None
+        } else {
+            Self::counted(&mut self.unnamed, self.tasks.get(id))
+        }
+    }
+
+    pub fn file(&mut self, id: u64) -> Known<File> {
+        if id == 0 {
+            None
+        } else {
+            Self::counted(&mut self.unnamed, self.files.get(id))
+        }
+    }
+
+    pub fn stack(&mut self, id: u64) -> Known<Stack> {
+        if id == 0 {
+            None
+        } else {
+            Self::counted(&mut self.unnamed, self.stacks.get(id))
+        }
+    }
+
+    pub fn disk(&mut self, number: u32) -> Rc<Disk> {
+        self.disks
+            .entry(number)
+            .or_insert_with(|| Rc::new(disks::by_number(Device(number))))
+            .clone()
+    }
+}

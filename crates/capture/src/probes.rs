@@ -1,0 +1,236 @@
+//! Which programs a view's needs call for.
+
+use model::{By, Error, Filter, Measure, Needs, Result};
+
+use crate::btf::Kernel;
+use crate::wire;
+
+/// The kinds of work that the probes can be asked for.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Plan {
+    pub calls: bool,
+    pub owners: bool,
+    /// Owners are needed, but those of writes will do.
+    pub write_owners_only: bool,
+    /// When each bio was queued.
+    pub bio_state: bool,
+    /// When a request was allocated and inserted.
+    pub stages: bool,
+    pub links: bool,
+    /// Calls that wait for a journal, so that its I/O passes a filter with them.
+    pub waiters: bool,
+    pub bio_based_disks: bool,
+    pub dirty: bool,
+    pub follow_command: bool,
+}
+
+impl Plan {
+    pub fn new(needs: &Needs, filter: &Filter, bio_based_disks: bool) -> Self {
+        let layers = needs.layers;
+        let by = |dimensions: By| {
+            needs
+                .tallies
+                .iter()
+                .any(|tally| tally.by.intersects(dimensions))
+        };
+        let measures = |wanted: &[Measure]| {
+            needs
+                .tallies
+                .iter()
+                .any(|tally| wanted.contains(&tally.measure))
+        };
+        let all_owners = layers.calls
+            || layers.bios
+            || layers.requests
+            || filter.by_owner()
+            || by(By::OWNER | By::STACK);
+        let owners = all_owners || by(By::VIOLATOR);
+        let stages =
+            layers.bios || measures(&[Measure::ToAllocate, Measure::ToInsert, Measure::Scheduler]);
+        let times_bios = stages || measures(&[Measure::Total]);
+        Self {
+            calls: layers.calls,
+            owners,
+            write_owners_only: owners && !all_owners && !times_bios,
+            bio_state: owners || times_bios,
+            stages,
+            links: layers.bios,
+            waiters: filter.by_owner(),
+            bio_based_disks,
+            dirty: layers.dirty,
+            follow_command: filter.follow_command,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Absence {
+    Fatal,
+    /// Some kernels lack it, and the other probes make up for it.
+    Covered,
+    /// The rest runs, without this.
+    Loses(&'static str),
+}
+
+pub struct Probe {
+    pub program: &'static str,
+    pub tracepoint: &'static str,
+    wanted: fn(&Plan) -> bool,
+    pub absence: Absence,
+}
+
+const fn probe(
+    program: &'static str,
+    tracepoint: &'static str,
+    wanted: fn(&Plan) -> bool,
+    absence: Absence,
+) -> Probe {
+    Probe {
+        program,
+        tracepoint,
+        wanted,
+        absence,
+    }
+}
+
+use Absence::{Covered, Fatal, Loses};
+
+const AIO: Absence = Loses("libaio operations are not shown as calls");
+const URING: Absence = Loses("io_uring operations are not shown as calls");
+const REASONS: Absence = Loses("the reasons for write-back are unknown");
+
+#[rustfmt::skip]
+pub const PROBES: &[Probe] = &[
+    probe("request_complete", "block_rq_complete", |_| true, Fatal),
+    probe("request_issue", "block_rq_issue", |_| true, Fatal),
+    probe("request_requeue", "block_rq_requeue", |_| true, Fatal),
+    probe("request_insert", "block_rq_insert", |p| p.stages, Fatal),
+    probe("bio_get_request", "block_getrq", |p| p.stages, Fatal),
+    probe("bio_complete", "block_bio_complete", |p| p.bio_state || p.bio_based_disks, Fatal),
+    probe("bio_back_merge", "block_bio_backmerge", |p| p.links, Fatal),
+    probe("bio_front_merge", "block_bio_frontmerge", |p| p.links, Fatal),
+    probe("bio_split", "block_split", |p| p.bio_state, Fatal),
+    probe("bio_remap", "block_bio_remap", |p| p.owners, Fatal),
+    probe("bio_queue", "block_bio_queue", |p| p.owners, Fatal),
+    probe("bio_queue_unowned", "block_bio_queue", |p| !p.owners && (p.bio_state || p.bio_based_disks), Fatal),
+    probe("dirty_folio", "writeback_dirty_folio", |p| p.owners, Loses("write-back has no owner")),
+    probe("dirty_buffer", "block_dirty_buffer", |p| p.owners, Covered),
+    probe("iomap_write", "iomap_iter", |p| p.owners, Covered),
+    probe("add_folio", "mm_filemap_add_to_page_cache", |p| p.owners && !p.write_owners_only, Loses("buffered reads under a cgroup limit have no owner")),
+    probe("drop_folio", "mm_filemap_delete_from_page_cache", |p| p.dirty, Loses("deleted data counts as still dirty")),
+    probe("writeback_written", "writeback_written", |p| p.links, REASONS),
+    probe("writeback_start", "writeback_start", |p| p.links, REASONS),
+    probe("task_newtask", "task_newtask", |p| p.follow_command, Fatal),
+    probe("process_exec", "sched_process_exec", |p| p.follow_command, Fatal),
+    probe("sys_exit", "sys_exit", |p| p.calls || p.waiters, Fatal),
+    probe("sys_enter", "sys_enter", |p| p.calls || p.waiters, Fatal),
+    probe("sched_switch", "sched_switch", |p| p.calls, Loses("a call's time is not split")),
+    probe("balance_dirty_pages", "balance_dirty_pages", |p| p.calls, Loses("waits for the limit on dirty pages count as other waiting")),
+    probe("filemap_fault", "mm_filemap_fault", |p| p.calls, Covered),
+    probe("aio_free", "kmem_cache_free", |p| p.calls, AIO),
+    probe("aio_free_spare", "kmem_cache_free", |p| p.calls, AIO),
+    probe("aio_allocate", "kmem_cache_alloc", |p| p.calls, AIO),
+    probe("uring_complete", "io_uring_complete", |p| p.calls, URING),
+    probe("uring_submit", "io_uring_submit_req", |p| p.calls, Covered),
+    probe("uring_submit_sqe", "io_uring_submit_sqe", |p| p.calls, Covered),
+];
+
+impl Probe {
+    /// The slab probes are re-entered all the time, by events that are of no interest or that
+    /// their twin catches.
+    pub fn misses_matter(&self) -> bool {
+        !self.tracepoint.starts_with("kmem_")
+    }
+
+    /// What to say of going on without it, because of `cause`; or why that cannot be done.
+    pub fn do_without(&self, cause: &str) -> Result<Option<String>> {
+        let name = self.tracepoint;
+        match self.absence {
+            Fatal => Err(Error::Unsupported(format!(
+                "the probe on {name} {cause}; iotrail needs Linux 6.1 or later, with CONFIG_BPF_EVENTS and CONFIG_FTRACE_SYSCALLS (--verbose shows details)"
+            ))),
+            Covered => Ok(None),
+            Loses(what) => Ok(Some(format!("the probe on {name} {cause}, so {what}"))),
+        }
+    }
+}
+
+/// The probes to load, and a sentence on each that this kernel lacks.
+pub fn select(plan: &Plan, kernel: &Kernel) -> Result<(Vec<&'static Probe>, Vec<String>)> {
+    let (present, absent): (Vec<_>, Vec<_>) = PROBES
+        .iter()
+        .filter(|probe| (probe.wanted)(plan))
+        .partition(|probe| kernel.has_tracepoint(probe.tracepoint));
+    let mut missing = Vec::new();
+    for probe in absent {
+        missing.extend(probe.do_without("has no tracepoint in this kernel")?);
+    }
+    missing.dedup();
+    Ok((present, missing))
+}
+
+pub fn wants(plan: &Plan, needs: &Needs, filter: &Filter) -> wire::wants {
+    let layers = needs.layers;
+    let by = |dimensions: By| {
+        needs
+            .tallies
+            .iter()
+            .any(|tally| tally.by.intersects(dimensions))
+    };
+    let measures = |wanted: Measure| needs.tallies.iter().any(|tally| tally.measure == wanted);
+    let mut wants = wire::wants {
+        calls: layers.calls.into(),
+        bios: layers.bios.into(),
+        requests: layers.requests.into(),
+        bio_state: plan.bio_state.into(),
+        owners: plan.owners.into(),
+        write_owners_only: plan.write_owners_only.into(),
+        files: (layers.bios || layers.requests || by(By::VIOLATOR) || !filter.paths.is_empty())
+            .into(),
+        stacks: (layers.stacks || by(By::STACK)).into(),
+        others: (layers.others && filter.by_owner()).into(),
+        dirty: layers.dirty.into(),
+        submitter: filter.submitter.into(),
+        seeks: measures(Measure::Seek).into(),
+        depth: (measures(Measure::Busy) || measures(Measure::Depth)).into(),
+        tally_count: needs.tallies.len() as u32,
+        ..Default::default()
+    };
+    for (slot, tally) in wants.tallies.iter_mut().zip(&needs.tallies) {
+        *slot = wire::tally {
+            by: tally.by.bits(),
+            measure: tally.measure as u32,
+            unit: tally.unit.max(1),
+        };
+    }
+    wants
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::wire::{dimension, measure};
+
+    #[test]
+    fn tallies_are_numbered_as_the_probes_number_them() {
+        use dimension as d;
+        let dimensions = [
+            d::BY_DISK,
+            d::BY_OP,
+            d::BY_FLAGS,
+            d::BY_OWNER,
+            d::BY_STACK,
+            d::BY_SIZE,
+            d::BY_ALIGNMENT,
+            d::BY_VIOLATOR,
+            d::BY_BUCKET,
+        ];
+        assert_eq!(
+            By::all().iter().map(|by| by.bits()).collect::<Vec<_>>(),
+            dimensions.map(|one| one.0)
+        );
+        assert_eq!(Measure::Seek as u32, measure::MEASURE_SEEK.0);
+        assert_eq!(Measure::Depth as u32, measure::MEASURE_DEPTH.0);
+        assert_eq!(model::MAX_TALLIES as u32, wire::limit::MAX_TALLIES.0);
+    }
+}
