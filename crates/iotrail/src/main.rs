@@ -1,1 +1,80 @@
-fn main(){}
+//! `EXPLAIN ANALYZE` for Linux file I/O.
+
+mod child;
+mod cli;
+mod doctor;
+mod files;
+mod live;
+mod options;
+mod record;
+mod replay;
+mod run;
+mod signals;
+mod status;
+
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+use clap::ArgMatches;
+use model::{Error, Filter, Result, View};
+
+use crate::options::{Destination, Scope, ViewOptions};
+use crate::run::Feed;
+
+fn main() -> ExitCode {
+    let (name, matches) = cli::parse();
+    let outcome = match views::TOOLS.iter().find(|tool| tool.name == name) {
+        Some(tool) => (tool.build)(&matches).and_then(|mut view| show(&mut *view, &matches)),
+        None if name == record::NAME => record::run(options::from(&matches)),
+        None => doctor::run(&options::from(&matches)),
+    };
+    ExitCode::from(match outcome {
+        Ok(status) => status,
+        Err(Error::Output(error)) if error.kind() == ErrorKind::BrokenPipe => 0,
+        Err(error) => {
+            status::error(&error);
+            error.exit_status()
+        }
+    })
+}
+
+/// Runs a view, live or on a recording, and returns the exit status.
+fn show(view: &mut dyn View, matches: &ArgMatches) -> Result<u8> {
+    let ViewOptions {
+        input,
+        scope,
+        destination,
+    } = options::from(matches);
+    let mut filter = scope.filter();
+    view.narrow(&mut filter);
+    let Some(input) = input else {
+        return show_live(view, filter, &scope, &destination);
+    };
+    files::check_distinct(&input, destination.output.as_deref())?;
+    let mut replay = replay::Replay::open(&input, filter, view.needs())?;
+    present(view, &mut replay, &scope, &destination)
+}
+
+fn show_live(
+    view: &mut dyn View,
+    filter: Filter,
+    scope: &Scope,
+    destination: &Destination,
+) -> Result<u8> {
+    let charge_submitter = filter.submitter;
+    let mut live = live::Tracer::attach(filter, view.needs(), scope, charge_submitter)?;
+    present(view, &mut live, scope, destination)
+}
+
+fn present(
+    view: &mut dyn View,
+    feed: &mut dyn Feed,
+    scope: &Scope,
+    destination: &Destination,
+) -> Result<u8> {
+    let mut tables = view.tables();
+    let loss_table = (destination.format == "json").then(status::loss_table);
+    tables.extend(loss_table.clone());
+    let mut out = destination.open(&tables)?;
+    run::run(view, feed, scope.duration, &mut *out, loss_table.as_ref())
+}

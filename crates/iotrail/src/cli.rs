@@ -1,0 +1,87 @@
+//! The tree of commands, and its help.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use clap::{ArgMatches, Args, Command};
+use views::{TOOLS, Tool};
+
+use crate::options::{Destination, ViewOptions};
+use crate::{doctor, record};
+
+const EXAMPLES: &str = "\
+Examples:
+  sudo iotrail explain -- cat /data/foo
+  sudo iotrail record -o db.iotrail --comm postgres --duration 10
+  iotrail biolatency --input db.iotrail
+
+`iotrail COMMAND --help` lists a command's options.";
+
+/// The command that was asked for, and its arguments. Exits on a usage error or `--help`.
+pub fn parse() -> (String, ArgMatches) {
+    let program = std::env::args_os().next().unwrap_or_default();
+    let link = Path::new(&program).file_name().unwrap_or_default();
+    if let Some(tool) = TOOLS.iter().find(|tool| link == tool.name) {
+        let command = view(tool).version(env!("CARGO_PKG_VERSION"));
+        return (tool.name.into(), command.get_matches());
+    }
+    let subcommand = root().get_matches().remove_subcommand();
+    subcommand.expect("clap requires a command")
+}
+
+fn view(tool: &Tool) -> Command {
+    with_options::<ViewOptions>((tool.command)().name(tool.name))
+}
+
+/// Adds options, without letting their doc comment replace the command's own description.
+fn with_options<T: Args>(command: Command) -> Command {
+    let about = command.get_about().cloned().unwrap_or_default();
+    let long_about = command.get_long_about().cloned();
+    let command = T::augment_args(command).about(about).long_about(None);
+    match long_about {
+        Some(text) => command.long_about(text),
+        None => command,
+    }
+}
+
+fn root() -> Command {
+    let record = Command::new(record::NAME).about("Save a recording, for any view to read later");
+    let doctor = Command::new(doctor::NAME).about("What works on this kernel, and the remedies");
+    let mut commands: Vec<_> = TOOLS.iter().map(|tool| (tool.group, view(tool))).collect();
+    commands.push(("Recording", with_options::<record::Options>(record)));
+    commands.push(("Set-up", with_options::<Destination>(doctor)));
+    let template = format!(
+        "{{about}}\n\n{{usage-heading}} {{usage}}\n{}\nOptions:\n{{options}}{{after-help}}",
+        by_group(&commands)
+    );
+    Command::new("iotrail")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about(env!("CARGO_PKG_DESCRIPTION"))
+        .help_template(template)
+        .after_help(EXAMPLES)
+        .subcommand_required(true)
+        .arg_required_else_help(true)
+        .subcommands(commands.into_iter().map(|(_, command)| command))
+}
+
+fn by_group(commands: &[(&str, Command)]) -> String {
+    let mut text = String::new();
+    let mut listed = Vec::new();
+    for (group, _) in commands {
+        if listed.contains(&group) {
+            continue;
+        }
+        listed.push(group);
+        let _ = writeln!(text, "\n{group}:");
+        for (_, command) in commands.iter().filter(|(other, _)| other == group) {
+            let about = command.get_about().cloned().unwrap_or_default();
+            let _ = writeln!(text, "  {:<12}{about}", command.get_name());
+        }
+    }
+    text
+}
+
+#[test]
+fn no_tool_clashes_with_the_shared_options() {
+    root().debug_assert();
+}

@@ -1,0 +1,142 @@
+//! The options that commands share. Their ids have a prefix, to keep clear of each tool's own.
+
+use std::ffi::OsString;
+use std::io::IsTerminal;
+use std::path::PathBuf;
+
+use clap::builder::NonEmptyStringValueParser as NonEmpty;
+use clap::{ArgMatches, Args, FromArgMatches};
+use model::{Filter, Output, Result, Table, text, units};
+use render::Format;
+
+use crate::files;
+
+pub fn from<T: FromArgMatches>(matches: &ArgMatches) -> T {
+    T::from_arg_matches(matches).unwrap_or_else(|error| error.exit())
+}
+
+#[derive(Args)]
+pub struct ViewOptions {
+    /// Read a recording instead of the kernel; `-` is standard input
+    #[arg(
+        id = "shared-input",
+        long = "input",
+        value_name = "FILE",
+        help_heading = "Source",
+        conflicts_with_all = ["shared-command", "shared-settle", "shared-wide", "shared-buffer"],
+    )]
+    pub input: Option<PathBuf>,
+    #[command(flatten)]
+    pub scope: Scope,
+    #[command(flatten)]
+    pub destination: Destination,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Source")]
+pub struct Scope {
+    /// Run this, follow it and its descendants, and exit with its status
+    #[arg(id = "shared-command", last = true, value_name = "CMD")]
+    pub command: Vec<OsString>,
+    /// Stop after this long: 10, 500ms, 2m
+    #[arg(id = "shared-duration", long = "duration", value_name = "TIME")]
+    #[arg(value_parser = units::parse_time)]
+    pub duration: Option<u64>,
+    /// While CMD runs, trace every process
+    #[arg(id = "shared-wide", long = "system-wide")]
+    system_wide: bool,
+    /// When CMD ends, flush what it left dirty and count that too
+    #[arg(id = "shared-settle", long = "settle", requires = "shared-command")]
+    pub settle: bool,
+    /// The kernel's buffer for each CPU, such as 16M
+    #[arg(id = "shared-buffer", long = "buffer-size", value_name = "SIZE")]
+    #[arg(value_parser = buffer_size)]
+    pub buffer_bytes: Option<u64>,
+    /// Show libbpf's log on standard error
+    #[arg(id = "shared-verbose", short = 'v', long = "verbose")]
+    pub verbose: bool,
+    #[command(flatten)]
+    filters: Filters,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Filters (repeatable; one kind ORs, different kinds AND)")]
+struct Filters {
+    /// Only I/O that this process owns
+    #[arg(
+        id = "shared-pid",
+        long = "pid",
+        value_name = "PID",
+        value_delimiter = ','
+    )]
+    pids: Vec<u32>,
+    /// Only I/O that programs of this name own
+    #[arg(id = "shared-comm", long = "comm", value_name = "NAME")]
+    #[arg(value_parser = NonEmpty::new())]
+    comms: Vec<String>,
+    /// Only I/O that this cgroup, or one below it, owns
+    #[arg(id = "shared-cgroup", long = "cgroup", value_name = "PATH")]
+    #[arg(value_parser = NonEmpty::new())]
+    cgroups: Vec<String>,
+    /// Only this disk or partition: sda, /dev/sda1, 8:0 or /dev/mapper/NAME
+    #[arg(id = "shared-disk", long = "disk", value_name = "DISK")]
+    #[arg(value_parser = NonEmpty::new())]
+    disks: Vec<String>,
+    /// Only this file, or the files below this directory
+    #[arg(id = "shared-path", long = "path", value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Go by the task that submitted each I/O, in place of its owner
+    #[arg(id = "shared-submitter", long = "submitter")]
+    submitter: bool,
+    /// Include calls on pipes, sockets, terminals and other devices
+    #[arg(id = "shared-all-files", long = "all-files")]
+    all_files: bool,
+}
+
+fn buffer_size(text: &str) -> std::result::Result<u64, String> {
+    Some(units::parse_size(text)?)
+        .filter(|bytes| (4 << 10..=1 << 30).contains(bytes))
+        .ok_or_else(|| "expected a size from 4k to 1G".into())
+}
+
+impl Scope {
+    pub fn filter(&self) -> Filter {
+        let filters = &self.filters;
+        let decode = |path: &PathBuf| text::decode(path.as_os_str().as_encoded_bytes());
+        Filter {
+            follow_command: !self.command.is_empty() && !self.system_wide,
+            pids: filters.pids.clone(),
+            comms: filters.comms.clone(),
+            cgroups: filters.cgroups.clone(),
+            disks: filters.disks.clone(),
+            paths: filters.paths.iter().map(decode).collect(),
+            all_files: filters.all_files,
+            submitter: filters.submitter,
+        }
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub struct Destination {
+    /// JSON is one object a line
+    #[arg(id = "shared-format", long = "format", value_name = "FORMAT")]
+    #[arg(default_value = "text", value_parser = ["text", "json", "csv"])]
+    pub format: String,
+    /// Write to this file instead of standard output
+    #[arg(id = "shared-output", long = "output", value_name = "FILE")]
+    pub output: Option<PathBuf>,
+}
+
+impl Destination {
+    pub fn open(&self, tables: &[Table]) -> Result<Box<dyn Output>> {
+        let format = match self.format.as_str() {
+            "json" => Format::Json,
+            "csv" => Format::Csv,
+            _ => Format::Text,
+        };
+        let file = files::create_output(self.output.as_deref())?;
+        let is_terminal = file.is_terminal();
+        Ok(render::open(format, Box::new(file), is_terminal, tables))
+    }
+}

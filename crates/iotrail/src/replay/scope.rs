@@ -1,0 +1,126 @@
+//! What is asked of a recording, against what it holds.
+
+use std::path::{Component, Path, PathBuf};
+
+use model::{By, COMM_BYTES, Error, Filter, Info, Needs, Result};
+
+/// Spells paths and cgroups as records do, without looking at this machine's files.
+pub fn respell(filter: &mut Filter) {
+    let here = std::env::current_dir().unwrap_or_default();
+    for path in &mut filter.paths {
+        *path = normal(&here.join(&path));
+    }
+    for cgroup in &mut filter.cgroups {
+        let path = Path::new(&cgroup);
+        let mounts = ["/sys/fs/cgroup/unified", "/sys/fs/cgroup"];
+        let inner = mounts.iter().find_map(|top| path.strip_prefix(top).ok());
+        *cgroup = normal(inner.unwrap_or(path));
+    }
+}
+
+fn normal(path: &Path) -> String {
+    let mut normal = PathBuf::from("/");
+    for component in path.components() {
+        match component {
+            Component::Normal(name) => normal.push(name),
+            Component::ParentDir => drop(normal.pop()),
+            _ => {}
+        }
+    }
+    normal.to_string_lossy().into_owned()
+}
+
+/// Makes a recording's filter describe what a view of it is given.
+pub fn narrow(recorded: &mut Filter, asked: Filter) {
+    fn replace<T>(recorded: &mut Vec<T>, asked: Vec<T>) {
+        if !asked.is_empty() {
+            *recorded = asked;
+        }
+    }
+    replace(&mut recorded.pids, asked.pids);
+    replace(&mut recorded.comms, asked.comms);
+    replace(&mut recorded.cgroups, asked.cgroups);
+    replace(&mut recorded.disks, asked.disks);
+    replace(&mut recorded.paths, asked.paths);
+    recorded.all_files = asked.all_files;
+    recorded.submitter = asked.submitter;
+}
+
+/// An empty answer would pass for "no such I/O", when the truth is "not recorded".
+pub fn check_recorded(info: &Info, asked: &Filter, needs: &Needs) -> Result<()> {
+    let (has, wants, recorded) = (info.layers, needs.layers, &info.filter);
+    let sums = !needs.tallies.is_empty();
+    let stacks = wants.stacks || needs.tallies.iter().any(|it| it.by.contains(By::STACK));
+    for (wanted, present, what, flag) in [
+        (wants.calls, has.calls, "calls", ""),
+        (wants.bios, has.bios, "bios", ""),
+        (wants.requests || sums, has.requests, "requests", ""),
+        (stacks, has.stacks, "stacks", " --stacks"),
+        (
+            asked.all_files,
+            recorded.all_files,
+            "calls on pipes, sockets or terminals",
+            " --all-files",
+        ),
+    ] {
+        if wanted && !present {
+            return Err(Error::Failed(format!(
+                "the recording holds no {what}; make one with `iotrail record{flag}`"
+            )));
+        }
+    }
+
+    let nested =
+        |a: &String, b: &String| Path::new(a).starts_with(b) || Path::new(b).starts_with(a);
+    let same_comm = |a: &String, b: &String| {
+        let kept = |comm: &String| comm.bytes().take(COMM_BYTES).collect::<Vec<_>>();
+        kept(a) == kept(b)
+    };
+    // A disk that came later cannot be resolved, and then nothing is known against it.
+    let related = |a: &String, b: &String| {
+        let reach = |name: &String| {
+            let filter = Filter {
+                disks: vec![name.clone()],
+                ..Filter::default()
+            };
+            filter.resolve_disks(&info.disks).ok()
+        };
+        let whole = |device| {
+            let mut disks = info.disks.iter();
+            disks
+                .find(|disk| disk.devices().any(|it| it == device))
+                .map(|disk| disk.device)
+        };
+        reach(a).zip(reach(b)).is_none_or(|(a, b)| {
+            let (a, b) = (a.named[0], b.named[0]);
+            a == b || whole(a) == Some(b) || whole(b) == Some(a)
+        })
+    };
+    if asked.submitter == recorded.submitter {
+        check_within("pid", &asked.pids, &recorded.pids, |a, b| a == b)?;
+        check_within("comm", &asked.comms, &recorded.comms, same_comm)?;
+        check_within("cgroup", &asked.cgroups, &recorded.cgroups, nested)?;
+    }
+    check_within("path", &asked.paths, &recorded.paths, nested)?;
+    check_within("disk", &asked.disks, &recorded.disks, related)
+}
+
+fn check_within<T: ToString>(
+    option: &str,
+    asked: &[T],
+    recorded: &[T],
+    overlap: impl Fn(&T, &T) -> bool,
+) -> Result<()> {
+    let outside = |value: &&T| !recorded.iter().any(|kept| overlap(value, kept));
+    match asked.iter().find(outside) {
+        Some(value) if !recorded.is_empty() => {
+            let kept: Vec<String> = recorded.iter().map(T::to_string).collect();
+            Err(Error::Failed(format!(
+                "--{option} {} was not recorded: the recording is limited to --{option} {}",
+                value.to_string(),
+                kept.join(", ")
+            )))
+        }
+        _ => Ok(()),
+    }
+}
