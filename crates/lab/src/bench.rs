@@ -1,0 +1,121 @@
+//! CPU time per I/O of each mode, beside a peer. Throughput varies too much to compare tracers by.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::thread::sleep;
+use std::time::Duration;
+
+use rustix::process::Signal;
+
+use crate::disk::Disk;
+use crate::lab::{Lab, Process, wait_until};
+
+const IOS: u64 = 200_000;
+const PEER: &str = "libbpf-tools biolatency";
+/// Each mode's name and arguments. The output goes to a file in memory.
+const MODES: [(&str, &str); 6] = [
+    ("biolatency", "biolatency"),
+    ("blkalgn", "blkalgn"),
+    ("biotop", "biotop -C"),
+    ("biosnoop", "biosnoop"),
+    ("record", "record --force -o output.iotrail"),
+    ("explain", "explain"),
+];
+
+struct Sample {
+    bpf_ns: f64,
+    tracer_ns: f64,
+    output_bytes: f64,
+    dropped: bool,
+}
+
+/// The run time of a process's BPF programs, by id. They are open as such, or through links.
+fn programs(process: &Process) -> BTreeMap<u64, u64> {
+    let entries = fs::read_dir(format!("/proc/{}/fdinfo", process.pid())).unwrap();
+    let program = |info: String| {
+        let field = |name| info.lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok());
+        Some((field("prog_id:")?, field("run_time_ns:")?))
+    };
+    entries.flatten().filter_map(|entry| program(fs::read_to_string(entry.path()).ok()?)).collect()
+}
+
+fn bpf_ns(process: &Process) -> u64 {
+    programs(process).values().sum()
+}
+
+/// The CPU time of all threads. `schedstat` is in nanoseconds, where `stat` is in ticks.
+fn cpu_ns(process: &Process) -> u64 {
+    let threads = fs::read_dir(format!("/proc/{}/task", process.pid())).unwrap();
+    let on_cpu = |text: String| text.split(' ').next().unwrap().parse::<u64>().unwrap();
+    threads.flatten().map(|thread| on_cpu(fs::read_to_string(thread.path().join("schedstat")).unwrap())).sum()
+}
+
+fn measure(lab: &Lab, disk: &Disk, tracer: Process) -> Sample {
+    let before = (bpf_ns(&tracer), cpu_ns(&tracer));
+    let (_, stat) = disk.during(|| {
+        lab.sh(&format!(
+            "fio --name=bench --filename={disk} --rw=randread --bs=4k --direct=1 --ioengine=libaio \
+            --iodepth=32 --norandommap --io_size={} --minimal",
+            IOS * 4096
+        ))
+    });
+    let bpf = bpf_ns(&tracer) - before.0;
+    // The tracer may still be working through its buffers.
+    let mut cpu = cpu_ns(&tracer);
+    wait_until("the tracer to catch up", || {
+        sleep(Duration::from_millis(300));
+        let earlier = std::mem::replace(&mut cpu, cpu_ns(&tracer));
+        cpu - earlier < 5_000_000
+    });
+    tracer.signal(Signal::INT);
+    let ended = tracer.finish();
+    assert!(ended.code == Some(0) && bpf > 0, "the tracer failed, or never ran: {}", ended.stderr);
+    let output: u64 = lab.sh("cat output* | wc -c; rm output*").parse().unwrap();
+    let each = |total: u64| total as f64 / stat.reads as f64;
+    let dropped = ended.stderr.contains("dropped");
+    Sample { bpf_ns: each(bpf), tracer_ns: each(cpu - before.1), output_bytes: each(output), dropped }
+}
+
+fn start_peer(lab: &Lab, disk: &Disk) -> Process {
+    let peer = lab.start(&format!("stdbuf -oL /usr/sbin/biolatency -d {} >output", disk.name), "");
+    wait_until("the peer", || fs::read_to_string(lab.path("output")).is_ok_and(|text| text.contains("Tracing")));
+    peer
+}
+
+fn median(samples: &[Sample], figure: impl Fn(&Sample) -> f64) -> f64 {
+    let mut figures: Vec<f64> = samples.iter().map(figure).collect();
+    figures.sort_by(f64::total_cmp);
+    figures[figures.len() / 2]
+}
+
+pub fn run(rounds: usize) {
+    let lab = Lab::new();
+    lab.sh("head -c 256M /dev/zero >image");
+    let disk = lab.loop_over(&lab.path("image"), "256M");
+    let _statistics = lab.start("workload bpf-stats wait", "ready");
+    let mut results: Vec<_> = [PEER].into_iter().chain(MODES.map(|(name, _)| name)).map(|name| (name, Vec::new())).collect();
+    for round in 1..=rounds {
+        eprintln!("round {round} of {rounds}");
+        results[0].1.push(measure(&lab, &disk, start_peer(&lab, &disk)));
+        for ((_, samples), (_, arguments)) in results[1..].iter_mut().zip(MODES) {
+            samples.push(measure(&lab, &disk, lab.tracer(&format!("{arguments} --disk {disk} >output"))));
+        }
+    }
+
+    let total = |sample: &Sample| sample.bpf_ns + sample.tracer_ns;
+    let peer = median(&results[0].1, total);
+    println!("Linux {}, {IOS} I/Os a run, medians of {rounds}, per I/O\n", lab.sh("uname -r"));
+    println!("| Mode | BPF ns | Tracer ns | Total ns | Ratio to B | Output bytes | Runs with drops |");
+    println!("|---|--:|--:|--:|--:|--:|--:|");
+    for (name, samples) in &results {
+        println!(
+            "| {name} | {:.0} | {:.0} | {:.0} | {:.2} | {:.1} | {} |",
+            median(samples, |sample| sample.bpf_ns),
+            median(samples, |sample| sample.tracer_ns),
+            median(samples, total),
+            median(samples, total) / peer,
+            median(samples, |sample| sample.output_bytes),
+            samples.iter().filter(|sample| sample.dropped).count(),
+        );
+    }
+}

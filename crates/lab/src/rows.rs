@@ -1,0 +1,131 @@
+//! Questions about JSON lines.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::rc::Rc;
+
+use serde_json::Value;
+
+#[derive(Clone)]
+pub struct Rows(Vec<Rc<Value>>);
+
+#[track_caller]
+pub fn number(row: &Value, key: &str) -> u64 {
+    row[key].as_u64().unwrap_or_else(|| panic!("{key} is not a number in {row}"))
+}
+
+impl Rows {
+    /// A view's whole output, whose last line must be its loss.
+    #[track_caller]
+    pub fn parse(text: &str) -> Self {
+        let parse = |line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{error}: {line}"));
+        let rows = Self(text.lines().map(parse).map(Rc::new).collect());
+        assert!(rows.0.last().is_some_and(|last| last["type"] == "loss"), "no loss line ends {rows:?}");
+        rows
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Value> {
+        self.0.iter().map(|row| &**row)
+    }
+
+    pub fn such(&self, keep: impl Fn(&Value) -> bool) -> Self {
+        Self(self.0.iter().filter(|row| keep(row)).cloned().collect())
+    }
+
+    pub fn with(&self, key: &str, value: impl Into<Value>) -> Self {
+        let value = value.into();
+        self.such(|row| row.get(key) == Some(&value))
+    }
+
+    pub fn without(&self, key: &str, value: impl Into<Value>) -> Self {
+        let value = value.into();
+        self.such(|row| row.get(key) != Some(&value))
+    }
+
+    pub fn of(&self, kind: &str) -> Self {
+        self.with("type", kind)
+    }
+
+    pub fn calls(&self, op: &str) -> Self {
+        self.of("call").with("op", op)
+    }
+
+    pub fn bios(&self, op: &str) -> Self {
+        self.of("bio").with("op", op)
+    }
+
+    pub fn requests(&self, op: &str) -> Self {
+        self.of("request").with("op", op)
+    }
+
+    pub fn count(&self) -> u64 {
+        self.0.len() as u64
+    }
+
+    #[track_caller]
+    pub fn numbers(&self, key: &str) -> Vec<u64> {
+        self.iter().map(|row| number(row, key)).collect()
+    }
+
+    #[track_caller]
+    pub fn sum(&self, key: &str) -> u64 {
+        self.numbers(key).iter().sum()
+    }
+
+    /// The count of rows, and the sum of their bytes.
+    #[track_caller]
+    pub fn totals(&self) -> (u64, u64) {
+        (self.count(), self.sum("bytes"))
+    }
+
+    /// The value at a percentile: 0 is the least, 100 the greatest.
+    #[track_caller]
+    pub fn percentile(&self, key: &str, percent: usize) -> u64 {
+        let mut values = self.numbers(key);
+        assert!(!values.is_empty(), "no row gives {key}");
+        values.sort_unstable();
+        values[(values.len() - 1) * percent / 100]
+    }
+
+    /// The distinct values of a key as text, sorted.
+    pub fn distinct(&self, key: &str) -> Vec<String> {
+        let text = |row: &Value| row[key].as_str().map_or_else(|| row[key].to_string(), str::to_owned);
+        self.iter().map(text).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    #[track_caller]
+    pub fn only(&self) -> &Value {
+        assert!(self.0.len() == 1, "expected one row: {self:?}");
+        &self.0[0]
+    }
+
+    /// The rows whose `key` is, or lists, the id of one of `others`.
+    pub fn linked(&self, key: &str, others: &Self) -> Self {
+        let ids: BTreeSet<u64> = others.numbers("id").into_iter().collect();
+        let known = |id: &Value| id.as_u64().is_some_and(|id| ids.contains(&id));
+        self.such(|row| known(&row[key]) || row[key].as_array().is_some_and(|list| list.iter().any(known)))
+    }
+
+    #[track_caller]
+    pub fn lost(&self, kind: &str) -> u64 {
+        self.of("loss").sum(kind)
+    }
+
+    /// Fails the test if anything was lost.
+    #[track_caller]
+    pub fn lossless(self) -> Self {
+        for kind in ["dropped", "unfinished", "untracked", "unlinked", "unnamed", "damaged_frames"] {
+            if self.lost(kind) != 0 {
+                crate::check::fail(format!("loss `{kind}` is {}", self.lost(kind)));
+            }
+        }
+        self
+    }
+}
+
+impl fmt::Debug for Rows {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "[{} rows]", self.0.len())?;
+        self.iter().take(2).try_for_each(|row| write!(out, "\n    {row}"))
+    }
+}

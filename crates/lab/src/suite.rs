@@ -1,0 +1,114 @@
+//! The live tests, one file a topic, and their runner.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::process::ExitCode;
+use std::time::Instant;
+use std::{env, fs};
+
+use libtest_mimic::{Arguments, Failed, Trial};
+
+use crate::check::take_failures;
+use crate::lab::{Lab, in_guest};
+
+const KIB: u64 = 1 << 10;
+const MIB: u64 = 1 << 20;
+const MS: u64 = 1_000_000;
+
+pub struct Test {
+    name: &'static str,
+    run: fn(&Lab),
+    /// It needs drivers or disks that only a guest is sure to have, or changes the whole system.
+    guest_only: bool,
+}
+
+/// Lists a file's tests: those that run on any kernel, then those that run only in a guest.
+macro_rules! tests {
+    ($($anywhere:ident),* $(; guest: $($guest:ident),*)?) => {
+        pub const TESTS: &[super::Test] = &[
+            $(super::Test { name: stringify!($anywhere), run: $anywhere, guest_only: false },)*
+            $($(super::Test { name: stringify!($guest), run: $guest, guest_only: true },)*)?
+        ];
+    };
+}
+
+mod containers;
+mod devices;
+mod files;
+mod loss;
+mod owner;
+mod programs;
+mod reads;
+mod recording;
+mod requests;
+mod routes;
+mod running;
+mod stacked;
+mod startup;
+mod time;
+
+/// `startup` is last, since its last test locks the guest's kernel down for good.
+const TOPICS: &[(&str, &[Test])] = &[
+    ("reads", reads::TESTS),
+    ("requests", requests::TESTS),
+    ("recording", recording::TESTS),
+    ("running", running::TESTS),
+    ("loss", loss::TESTS),
+    ("owner", owner::TESTS),
+    ("containers", containers::TESTS),
+    ("routes", routes::TESTS),
+    ("files", files::TESTS),
+    ("stacked", stacked::TESTS),
+    ("devices", devices::TESTS),
+    ("time", time::TESTS),
+    ("programs", programs::TESTS),
+    ("startup", startup::TESTS),
+];
+
+/// Copies a failed test's recordings and output to `$OUT`, where they can be studied.
+fn keep_evidence(lab: &Lab, test: &str) {
+    let Ok(out) = env::var("OUT") else { return };
+    for entry in fs::read_dir(lab.folder()).unwrap().flatten() {
+        if entry.path().extension().is_some_and(|kind| kind == "iotrail" || kind == "json") {
+            let _ = fs::copy(entry.path(), format!("{out}/{test}-{}", entry.file_name().display()));
+        }
+    }
+}
+
+fn run_one(test: &Test) -> Result<(), Failed> {
+    let began = Instant::now();
+    let lab = Lab::new();
+    // The hook has noted any panic as a failure.
+    let _ = catch_unwind(AssertUnwindSafe(|| (test.run)(&lab)));
+    let mut failures = take_failures();
+    if !failures.is_empty() {
+        keep_evidence(&lab, test.name);
+    }
+    drop(lab);
+    failures.extend(take_failures());
+    print!("{:5.1} s ", began.elapsed().as_secs_f32());
+    if failures.is_empty() { Ok(()) } else { Err(failures.join("\n").into()) }
+}
+
+pub fn run(arguments: &[String]) -> ExitCode {
+    let mut arguments = Arguments::from_iter(arguments);
+    // Tests compare against counters of the whole disk, and time what they run.
+    arguments.test_threads = Some(1);
+    std::panic::set_hook(Box::new(|panic| crate::check::note(panic.to_string())));
+    let mut trials = Vec::new();
+    let mut elsewhere = Vec::new();
+    for (topic, tests) in TOPICS {
+        for test in *tests {
+            let name = format!("{topic}::{}", test.name);
+            if test.guest_only && !in_guest() {
+                elsewhere.push(name);
+            } else {
+                trials.push(Trial::test(name, || run_one(test)));
+            }
+        }
+    }
+    println!("Linux {}", rustix::system::uname().release().to_string_lossy());
+    if !elsewhere.is_empty() {
+        println!("These run only in a guest (scripts/test guests):\n  {}", elsewhere.join("\n  "));
+    }
+    libtest_mimic::run(&arguments, trials).exit_code()
+}

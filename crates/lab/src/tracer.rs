@@ -1,0 +1,98 @@
+//! Runs of iotrail. Loading probes is slow in a guest, so most tests record once and replay often.
+
+use std::fs;
+
+use rustix::process::Signal;
+
+use crate::lab::{Lab, Process};
+use crate::rows::Rows;
+
+pub struct Recording<'a> {
+    lab: &'a Lab,
+    pub path: String,
+}
+
+impl Recording<'_> {
+    #[track_caller]
+    pub fn view(&self, view: &str) -> Rows {
+        self.lab.replay(view, &self.path)
+    }
+
+    #[track_caller]
+    pub fn trace(&self) -> Rows {
+        self.view("trace").lossless()
+    }
+
+    #[track_caller]
+    pub fn text(&self, view: &str) -> String {
+        self.lab.sh(&format!("iotrail {view} --input {}", self.path))
+    }
+}
+
+/// A view that is tracing in the background.
+pub struct Watcher {
+    pub process: Process,
+    output: String,
+}
+
+impl Watcher {
+    #[track_caller]
+    pub fn stop(self) -> Rows {
+        self.process.signal(Signal::INT);
+        self.process.succeed();
+        Rows::parse(&fs::read_to_string(&self.output).unwrap())
+    }
+}
+
+impl Lab {
+    /// Starts `iotrail ARGUMENTS` and waits until it traces.
+    #[track_caller]
+    pub fn tracer(&self, arguments: &str) -> Process {
+        self.start(&format!("iotrail {arguments}"), "Tracing...")
+    }
+
+    #[track_caller]
+    pub fn watch(&self, view: &str) -> Watcher {
+        let output = self.fresh(".json");
+        Watcher { process: self.tracer(&format!("{view} --format json --output {output}")), output }
+    }
+
+    #[track_caller]
+    fn follow(&self, arguments: &str, script: &str) {
+        let file = self.fresh(".sh");
+        fs::write(&file, script).unwrap();
+        self.sh(&format!("timeout -k 5 120 iotrail {arguments} -- sh -e {file}"));
+    }
+
+    /// A view of a script and its descendants.
+    #[track_caller]
+    pub fn live(&self, view: &str, script: &str) -> Rows {
+        let output = self.fresh(".json");
+        self.follow(&format!("{view} --format json --output {output}"), script);
+        Rows::parse(&self.read(&output))
+    }
+
+    /// A recording of a script and its descendants.
+    #[track_caller]
+    pub fn record(&self, options: &str, script: &str) -> Recording<'_> {
+        let path = self.fresh(".iotrail");
+        self.follow(&format!("record -o {path} {options}"), script);
+        Recording { lab: self, path }
+    }
+
+    /// A recording of all that the filters admit while `work` runs.
+    #[track_caller]
+    pub fn record_during<T>(&self, filters: &str, work: impl FnOnce() -> T) -> (Recording<'_>, T) {
+        let path = self.fresh(".iotrail");
+        let tracer = self.tracer(&format!("record -o {path} {filters}"));
+        let result = work();
+        tracer.signal(Signal::INT);
+        tracer.succeed();
+        (Recording { lab: self, path }, result)
+    }
+
+    #[track_caller]
+    pub fn replay(&self, view: &str, recording: &str) -> Rows {
+        Rows::parse(&self.sh(&format!("iotrail {view} --format json --input {recording}")))
+    }
+}

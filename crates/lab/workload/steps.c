@@ -1,0 +1,261 @@
+/* Does exactly the I/O that its arguments spell out, step by step. Run it bare for the steps. */
+
+#include "workload.h"
+
+#include <errno.h>
+#include <linux/bpf.h>
+#include <linux/fs.h>
+#include <linux/openat2.h>
+#include <pthread.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+
+struct state state = {.fd = -1, .depth = 1};
+
+static long number(const char *text)
+{
+	char *unit;
+	long value = strtol(text, &unit, 0);
+	if (unit == text || (*unit && strcmp(unit, "k") && strcmp(unit, "m")))
+		errx(2, "not a number: %s", text);
+	return value << (*unit == 'k' ? 10 : *unit == 'm' ? 20 : 0);
+}
+
+static void set_name(char **args)
+{
+	MUST(prctl(PR_SET_NAME, args[0]));
+}
+
+static void open_file(char **args)
+{
+	int flags = strchr(args[0], 'w') ? O_RDWR | O_CREAT : O_RDONLY;
+	flags |= strchr(args[0], 'd') ? O_DIRECT : 0;
+	flags |= strchr(args[0], 's') ? O_SYNC : 0;
+	flags |= strchr(args[0], 'y') ? O_DSYNC : 0;
+	state.previous_fd = state.fd;
+	state.fd = MUST(open(args[1], flags, 0644));
+	state.offset = 0;
+}
+
+static void open_every_way(char **args)
+{
+	struct open_how how = {.flags = O_RDONLY};
+#ifdef SYS_open
+	MUST(syscall(SYS_open, args[0], O_RDONLY));
+#endif
+	MUST(syscall(SYS_openat, AT_FDCWD, args[0], O_RDONLY));
+	MUST(syscall(SYS_openat2, AT_FDCWD, args[0], &how, sizeof(how)));
+	open_by_ring(args[0]);
+}
+
+static void open_untouched(char **args)
+{
+	int holder = MUST(memfd_create("name", 0));
+	MUST(write(holder, args[0], strlen(args[0]) + 1));
+	char *name = (char *)MUST(mmap(NULL, 4096, PROT_READ, MAP_PRIVATE, holder, 0));
+	if (open(name, O_RDONLY) < 0 && errno != ENOENT)
+		err(1, "%s", args[0]);
+}
+
+static void set_offset(char **args)
+{
+	state.offset = number(args[0]);
+}
+
+static void set_gap(char **args)
+{
+	state.gap = number(args[0]);
+}
+
+static void set_wrap(char **args)
+{
+	state.wrap = number(args[0]);
+}
+
+static void set_depth(char **args)
+{
+	state.depth = number(args[0]);
+	if (state.depth < 1 || state.depth > MAX_DEPTH)
+		errx(2, "depth is 1 to %d", MAX_DEPTH);
+}
+
+static void read_file(char **args)
+{
+	transfer(args[0], false, number(args[1]), number(args[2]));
+}
+
+static void write_file(char **args)
+{
+	transfer(args[0], true, number(args[1]), number(args[2]));
+}
+
+static void sync_file(char **args)
+{
+	MUST(fsync(state.fd));
+}
+
+static void sync_file_system(char **args)
+{
+	MUST(syncfs(state.fd));
+}
+
+static void evict(char **args)
+{
+	if (posix_fadvise(state.fd, 0, 0, POSIX_FADV_DONTNEED))
+		errx(1, "cannot evict");
+}
+
+static void close_file(char **args)
+{
+	MUST(close(state.fd));
+}
+
+static void unlink_file(char **args)
+{
+	MUST(unlink(args[0]));
+}
+
+static void discard(char **args)
+{
+	long range[] = {state.offset, number(args[0])};
+	MUST(ioctl(state.fd, BLKDISCARD, range));
+}
+
+static void write_zeroes(char **args)
+{
+	long range[] = {state.offset, number(args[0])};
+	MUST(ioctl(state.fd, BLKZEROOUT, range));
+}
+
+static void page_out(char **args)
+{
+	long size = number(args[0]);
+	char *memory = (char *)MUST(
+		mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+	memset(memory, 1, size);
+	MUST(madvise(memory, size, MADV_PAGEOUT));
+}
+
+static void *read_one_byte(void *fd)
+{
+	char byte;
+	MUST(read(*(int *)fd, &byte, 1));
+	return NULL;
+}
+
+static void block_threads(char **args)
+{
+	unsigned short count = number(args[0]);
+	pthread_t threads[count];
+	pthread_attr_t small;
+	pthread_attr_init(&small);
+	pthread_attr_setstacksize(&small, 128 << 10);
+	int ends[2];
+	MUST(pipe(ends));
+	for (long i = 0; i < count; i++)
+		if (pthread_create(&threads[i], &small, read_one_byte, &ends[0]))
+			errx(1, "cannot start a thread");
+	usleep(200000);
+	MUST(write(ends[1], state.buffer, count));
+	for (long i = 0; i < count; i++)
+		pthread_join(threads[i], NULL);
+}
+
+static void enable_bpf_stats(char **args)
+{
+	union bpf_attr attr;
+	memset(&attr, 0, sizeof(attr));
+	attr.enable_stats.type = BPF_STATS_RUN_TIME;
+	MUST(syscall(SYS_bpf, BPF_ENABLE_STATS, &attr, sizeof(attr)));
+}
+
+static void await_unloaded(char **args)
+{
+	union bpf_attr attr;
+	memset(&attr, 0, sizeof(attr));
+	attr.prog_id = number(args[0]);
+	for (int tries = 0; tries < 100; tries++) {
+		int program = syscall(SYS_bpf, BPF_PROG_GET_FD_BY_ID, &attr, sizeof(attr));
+		if (program < 0 && errno == ENOENT)
+			return;
+		close(MUST(program));
+		usleep(100000);
+	}
+	errx(1, "BPF program %s is still loaded", args[0]);
+}
+
+static void announce(char **args)
+{
+	MUST(write(STDERR_FILENO, "ready\n", 6));
+}
+
+static void await_input_end(char **args)
+{
+	char byte;
+	announce(args);
+	while (MUST(read(STDIN_FILENO, &byte, 1)))
+		;
+}
+
+static void spin(char **args)
+{
+	announce(args);
+	for (;;)
+		;
+}
+
+static const struct step {
+	const char *name;
+	int arguments;
+	void (*run)(char **args);
+	const char *help;
+} steps[] = {
+	{"name", 1, set_name, "COMM"},
+	{"open", 2, open_file, "FLAGS PATH: r read, w write, d O_DIRECT, s O_SYNC, y O_DSYNC"},
+	{"open-every-way", 1, open_every_way, "PATH: by open, openat, openat2 and io_uring"},
+	{"open-untouched", 1, open_untouched, "PATH: from a page that is not yet mapped in"},
+	{"at", 1, set_offset, "OFFSET"},
+	{"gap", 1, set_gap, "BYTES: skipped after each I/O, which keeps I/Os from merging"},
+	{"wrap", 1, set_wrap, "OFFSET: where to return to the start"},
+	{"depth", 1, set_depth, "N: asynchronous I/Os submitted together"},
+	{"read", 3, read_file, "ROUTE COUNT SIZE"},
+	{"write", 3, write_file, "ROUTE COUNT SIZE"},
+	{"fsync", 0, sync_file, ""},
+	{"syncfs", 0, sync_file_system, ""},
+	{"evict", 0, evict, "drop the file's clean pages from the cache"},
+	{"close", 0, close_file, ""},
+	{"unlink", 1, unlink_file, "PATH"},
+	{"discard", 1, discard, "BYTES"},
+	{"zero", 1, write_zeroes, "BYTES"},
+	{"page-out", 1, page_out, "BYTES: sent to swap"},
+	{"block-threads", 1, block_threads, "N: each waits in a read of one pipe"},
+	{"bpf-stats", 0, enable_bpf_stats, "time BPF programs while this process lives"},
+	{"await-unloaded", 1, await_unloaded, "ID: fail unless that BPF program soon goes"},
+	{"ready", 0, announce, "say so on standard error"},
+	{"wait", 0, await_input_end, "say ready, and go on when standard input ends"},
+	{"spin", 0, spin, "say ready, and use a CPU until killed"},
+};
+
+int main(int argc, char **argv)
+{
+	const struct step *end = steps + COUNT_OF(steps);
+	if (argc == 1) {
+		for (const struct step *step = steps; step < end; step++)
+			printf("%-15s %s\n", step->name, step->help);
+		return 2;
+	}
+	/* One huge page, where there are any, keeps segment limits from splitting an I/O. */
+	state.buffer = aligned_alloc(2 << 20, BUFFER_BYTES);
+	madvise(state.buffer, BUFFER_BYTES, MADV_HUGEPAGE);
+	memset(state.buffer, 'x', BUFFER_BYTES);
+	for (int next = 1; next < argc;) {
+		const struct step *step = steps;
+		while (step < end && strcmp(step->name, argv[next]))
+			step++;
+		if (step == end || next + step->arguments >= argc)
+			errx(2, "unknown or incomplete step: %s", argv[next]);
+		step->run(argv + next + 1);
+		next += 1 + step->arguments;
+	}
+	return 0;
+}
