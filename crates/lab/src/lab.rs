@@ -162,9 +162,13 @@ impl Process {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
-    /// Ends its standard input, and waits for it.
-    pub fn finish(mut self) -> Outcome {
+    /// Ends its standard input, which a workload's `wait` step waits for.
+    pub fn release(&mut self) {
         drop(self.child.stdin.take());
+    }
+
+    pub fn finish(mut self) -> Outcome {
+        self.release();
         wait_until("a program to end", || self.child.try_wait().unwrap().is_some());
         let mut stderr = String::new();
         self.stderr.read_to_string(&mut stderr).unwrap();

@@ -31,6 +31,7 @@ macro_rules! tests {
     };
 }
 
+mod alignment;
 mod containers;
 mod devices;
 mod files;
@@ -45,6 +46,7 @@ mod running;
 mod stacked;
 mod startup;
 mod time;
+mod tools;
 
 /// `startup` is last, since its last test locks the guest's kernel down for good.
 const TOPICS: &[(&str, &[Test])] = &[
@@ -61,6 +63,8 @@ const TOPICS: &[(&str, &[Test])] = &[
     ("devices", devices::TESTS),
     ("time", time::TESTS),
     ("programs", programs::TESTS),
+    ("tools", tools::TESTS),
+    ("alignment", alignment::TESTS),
     ("startup", startup::TESTS),
 ];
 
