@@ -88,15 +88,15 @@ struct Filters {
     /// Go by the task that submitted each I/O, in place of its owner
     #[arg(id = "shared-submitter", long = "submitter")]
     submitter: bool,
-    /// Include calls on pipes, sockets, terminals and other devices
+    /// Include calls on sockets, terminals and other devices
     #[arg(id = "shared-all-files", long = "all-files")]
     all_files: bool,
 }
 
 fn buffer_size(text: &str) -> std::result::Result<u64, String> {
     Some(units::parse_size(text)?)
-        .filter(|bytes| (4 << 10..=1 << 30).contains(bytes))
-        .ok_or_else(|| "expected a size from 4k to 1G".into())
+        .filter(|bytes| (4 << 10..=256 << 20).contains(bytes))
+        .ok_or_else(|| "expected a size from 4k to 256M".into())
 }
 
 impl Scope {

@@ -27,8 +27,6 @@ pub struct Replay {
     sieve: Sieve,
     tallier: Option<Tallier>,
     sums: Vec<Sum>,
-    charge_submitter: bool,
-    hide_special_files: bool,
     /// Records that have been read but are not yet due, and how far they reach.
     pending: VecDeque<Record>,
     ahead: Progress,
@@ -85,8 +83,6 @@ impl Replay {
         }
         let sieve = Sieve::new(filter.clone(), &info.disks, needs.layers.others)?;
         scope::check_recorded(&info, &filter, &needs)?;
-        let hide_special_files = info.filter.all_files && !filter.all_files;
-        let charge_submitter = filter.submitter;
         scope::narrow(&mut info.filter, filter);
         Ok(Self {
             reader,
@@ -94,8 +90,6 @@ impl Replay {
             sieve,
             tallier: (!needs.tallies.is_empty()).then(|| Tallier::new(&needs)),
             sums: Vec::new(),
-            charge_submitter,
-            hide_special_files,
             pending: VecDeque::new(),
             ahead: Progress {
                 time_ns: 0,
@@ -113,10 +107,10 @@ impl Replay {
     }
 
     fn pass(&mut self, mut record: Record, records: &mut Vec<Record>) {
-        if self.charge_submitter {
+        if self.info.filter.submitter {
             model::charge_submitter(&mut record);
         }
-        if self.hide_special_files && is_on_special_file(&record) {
+        if hides(&self.info.filter, &record) {
             return;
         }
         let Some(record) = self.sieve.sift(record) else {
@@ -132,13 +126,20 @@ impl Replay {
     }
 }
 
-fn is_on_special_file(record: &Record) -> bool {
-    use FileKind::{Block, Directory, Regular};
+/// A recording may hold calls on more kinds of file than the probes would show for this filter.
+fn hides(filter: &Filter, record: &Record) -> bool {
     let Record::Call(call) = record else {
         return false;
     };
     let found = call.file.as_ref().filter(|file| file.inode.is_some());
-    found.is_some_and(|file| !matches!(file.kind, Regular | Directory | Block))
+    found.is_some_and(|file| match file.kind {
+        _ if filter.all_files => false,
+        FileKind::Regular | FileKind::Directory | FileKind::Block => false,
+        FileKind::Pipe => {
+            !filter.follow_command && filter.pids.is_empty() && filter.paths.is_empty()
+        }
+        _ => true,
+    })
 }
 
 impl Source for Replay {

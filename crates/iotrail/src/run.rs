@@ -99,7 +99,7 @@ impl Run<'_> {
                 // An interval that ends with the trace is left to the last report.
                 self.report_until(progress.time_ns.saturating_sub(1))?;
                 if self.reports_left > 0 {
-                    self.report(progress.time_ns.max(self.reported_ns))?;
+                    self.report(progress.time_ns.min(self.limit_ns).max(self.reported_ns))?;
                 }
                 return Ok(());
             }

@@ -59,7 +59,7 @@ pub fn check_recorded(info: &Info, asked: &Filter, needs: &Needs) -> Result<()> 
         (
             asked.all_files,
             recorded.all_files,
-            "calls on pipes, sockets or terminals",
+            "calls on sockets or terminals",
             " --all-files",
         ),
     ] {
