@@ -5,14 +5,11 @@ use model::{Period, Record, Result, Schedule, Table, View, row};
 
 use crate::bounded::{Bounded, OVERFLOW};
 use crate::distribution::{Distribution, Scale};
-use crate::flags::{CgroupFlag, DiskFlag, Interval};
+use crate::flags::{CgroupFlag, Periodic};
 
 /// Show block request latency as a histogram
 #[derive(clap::Args)]
 pub struct Args {
-    /// Print the time of day before each report
-    #[arg(short = 'T', long)]
-    timestamp: bool,
     /// Count in milliseconds
     #[arg(short, long)]
     milliseconds: bool,
@@ -32,11 +29,9 @@ pub struct Args {
     #[arg(short, long)]
     json: bool,
     #[command(flatten)]
-    disk: DiskFlag,
-    #[command(flatten)]
     cgroup: CgroupFlag,
     #[command(flatten)]
-    interval: Interval,
+    common: Periodic,
 }
 
 type Section = (Known<Disk>, Option<(BlockOp, BlockFlags)>);
@@ -87,12 +82,12 @@ impl View for Biolatency {
     }
 
     fn narrow(&self, filter: &mut Filter) {
-        self.args.disk.narrow(filter);
+        self.args.common.disk.narrow(filter);
         self.args.cgroup.narrow(filter);
     }
 
     fn schedule(&self) -> Schedule {
-        self.args.interval.schedule()
+        self.args.common.interval.schedule()
     }
 
     fn wants_json(&self) -> bool {
@@ -118,10 +113,7 @@ impl View for Biolatency {
     }
 
     fn report(&mut self, period: Period, out: &mut dyn Output) -> Result<()> {
-        if self.args.timestamp {
-            out.line("")?;
-            out.line(&self.info.time_of_day(period.end_ns)[..8])?;
-        }
+        self.args.common.stamp(&self.info, period, out)?;
         let mut sections = self.sections.take();
         if sections.is_empty() {
             sections.push((Some((None, None)), self.scale.distribution()));

@@ -13,15 +13,37 @@ pub const PERIOD: [Column; 2] = [
 #[derive(Clone, Copy)]
 pub struct Scale {
     pub label: &'static str,
-    unit: u64,
+    pub unit: u64,
     /// Those of the total and the three percentiles.
-    keys: [&'static str; 4],
-    show: fn(u64) -> String,
+    pub keys: [&'static str; 4],
+    pub show: fn(u64) -> String,
     /// What the requests that have no value lack.
-    lacking: &'static str,
+    pub lacking: &'static str,
 }
 
 impl Scale {
+    pub const SECTORS: Self = Self {
+        label: "sectors",
+        unit: 1,
+        keys: ["total_sectors", "p50_sectors", "p90_sectors", "p99_sectors"],
+        show: |sectors| units::counted(sectors, "sector"),
+        lacking: "one before",
+    };
+
+    pub const KBYTES: Self = Self {
+        label: "Kbytes",
+        unit: 1024,
+        keys: ["total_bytes", "p50_bytes", "p90_bytes", "p99_bytes"],
+        show: units::bytes,
+        lacking: "data",
+    };
+
+    pub const BYTES: Self = Self {
+        label: "bytes",
+        unit: 1,
+        ..Self::KBYTES
+    };
+
     pub const fn latency(milliseconds: bool) -> Self {
         Self {
             label: if milliseconds { "msecs" } else { "usecs" },
@@ -84,6 +106,14 @@ impl Distribution {
         match sum.total {
             Some(total) => self.histogram.add_sum(sum.count, total),
             None => self.unmeasured += sum.count,
+        }
+    }
+
+    /// Adds `count` requests that each have this value, or none.
+    pub fn add_each(&mut self, count: u64, value: Option<u64>) {
+        match value {
+            Some(value) => self.histogram.add_sum(count, count.saturating_mul(value)),
+            None => self.unmeasured += count,
         }
     }
 

@@ -2,7 +2,7 @@
 //!
 //! Their ids differ from those of the shared options, which are added to the same command.
 
-use model::{Filter, Schedule, units};
+use model::{Filter, Info, Output, Period, Result, Schedule, units};
 
 #[derive(clap::Args)]
 pub struct DiskFlag {
@@ -48,6 +48,36 @@ impl Interval {
             duration_ns: None,
         }
     }
+}
+
+// What the tools that report on disks at intervals have in common.
+#[derive(clap::Args)]
+pub struct Periodic {
+    /// Print the time of day with each report
+    #[arg(short = 'T', long)]
+    pub timestamp: bool,
+    #[command(flatten)]
+    pub disk: DiskFlag,
+    #[command(flatten)]
+    pub interval: Interval,
+}
+
+impl Periodic {
+    /// Heads a report with the time, if that was asked for.
+    pub fn stamp(&self, info: &Info, period: Period, out: &mut dyn Output) -> Result<()> {
+        if self.timestamp {
+            out.line("")?;
+            out.line(&clock(info, period.end_ns))?;
+        }
+        Ok(())
+    }
+}
+
+/// `HH:MM:SS`.
+pub fn clock(info: &Info, time_ns: u64) -> String {
+    let mut time = info.time_of_day(time_ns);
+    time.truncate("HH:MM:SS".len());
+    time
 }
 
 #[derive(clap::Args)]

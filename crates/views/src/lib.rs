@@ -3,13 +3,30 @@
 use clap::{ArgMatches, Command, FromArgMatches};
 use model::{Error, Result, View};
 
+mod bioerr;
 mod biolatency;
+mod biopattern;
 mod biosnoop;
+mod biostacks;
+mod biostat;
+mod biotop;
+mod bitesize;
+mod blkalgn;
 mod bounded;
 mod distribution;
 mod flags;
+mod iosched;
 mod labels;
+mod process;
+mod reference;
 mod requests;
+mod sections;
+mod seeksize;
+mod stacks;
+#[cfg(test)]
+mod tests;
+
+pub use reference::reference;
 
 /// The heading that a tool has in the help.
 pub const BLOCK: &str = "Block tools";
@@ -36,7 +53,19 @@ macro_rules! tool {
 }
 
 /// In the order of the help.
-pub const TOOLS: &[Tool] = &[tool!(BLOCK, biosnoop), tool!(BLOCK, biolatency)];
+pub const TOOLS: &[Tool] = &[
+    tool!(BLOCK, biosnoop),
+    tool!(BLOCK, biolatency),
+    tool!(BLOCK, biotop),
+    tool!(BLOCK, biostat),
+    tool!(BLOCK, bitesize),
+    tool!(BLOCK, biopattern),
+    tool!(BLOCK, seeksize),
+    tool!(BLOCK, bioerr),
+    tool!(BLOCK, iosched),
+    tool!(BLOCK, biostacks),
+    tool!(BLOCK, blkalgn),
+];
 
 fn parse<A: FromArgMatches>(matches: &ArgMatches) -> Result<A> {
     A::from_arg_matches(matches).map_err(|error| Error::Usage(error.to_string()))
