@@ -16,7 +16,7 @@ use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use clap::ArgMatches;
-use model::{Error, Filter, Result, View};
+use model::{Error, Result, View};
 
 use crate::options::{Destination, Scope, ViewOptions};
 use crate::run::Feed;
@@ -43,27 +43,21 @@ fn show(view: &mut dyn View, matches: &ArgMatches) -> Result<u8> {
     let ViewOptions {
         input,
         scope,
-        destination,
+        mut destination,
     } = options::from(matches);
+    if view.wants_json() {
+        destination.format = "json".into();
+    }
     let mut filter = scope.filter();
     view.narrow(&mut filter);
     let Some(input) = input else {
-        return show_live(view, filter, &scope, &destination);
+        let charge_submitter = filter.submitter;
+        let mut tracer = live::Tracer::attach(filter, view.needs(), &scope, charge_submitter)?;
+        return present(view, &mut tracer, &scope, &destination);
     };
     files::check_distinct(&input, destination.output.as_deref())?;
     let mut replay = replay::Replay::open(&input, filter, view.needs())?;
     present(view, &mut replay, &scope, &destination)
-}
-
-fn show_live(
-    view: &mut dyn View,
-    filter: Filter,
-    scope: &Scope,
-    destination: &Destination,
-) -> Result<u8> {
-    let charge_submitter = filter.submitter;
-    let mut live = live::Tracer::attach(filter, view.needs(), scope, charge_submitter)?;
-    present(view, &mut live, scope, destination)
 }
 
 fn present(
