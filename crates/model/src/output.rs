@@ -41,6 +41,8 @@ pub struct Column {
     pub header: &'static str,
     pub width: u8,
     pub style: Style,
+    /// Left-aligned, whatever its style.
+    pub left: bool,
     /// What text shows for an unknown value.
     pub unknown: &'static str,
     pub help: &'static str,
@@ -54,6 +56,7 @@ impl Column {
             header: "",
             width: 0,
             style: Style::Text,
+            left: false,
             unknown: "?",
             help,
         }
@@ -67,6 +70,10 @@ impl Column {
             style,
             ..self
         }
+    }
+
+    pub const fn left(self) -> Self {
+        Self { left: true, ..self }
     }
 
     pub const fn or(self, unknown: &'static str) -> Self {

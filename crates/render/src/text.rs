@@ -27,7 +27,7 @@ impl Text {
         let padding = width.saturating_sub(write(line));
         let end = line.len();
         line.resize(end + padding + 1, b' ');
-        if padding > 0 && !matches!(column.style, Style::Text | Style::Cut) {
+        if padding > 0 && !column.left && !matches!(column.style, Style::Text | Style::Cut) {
             line.copy_within(start..end, start + padding);
             line[start..start + padding].fill(b' ');
         }

@@ -68,6 +68,7 @@ pub fn build(args: Args) -> Result<Box<dyn View>> {
                 Style::SECONDS,
                 "Its completion, since that of the first row",
             )
+            .left()
         },
         column("COMM", 14, Style::Cut, "The owner's name"),
         column("PID", 7, Style::Text, "The owner"),

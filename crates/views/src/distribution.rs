@@ -17,8 +17,8 @@ pub struct Scale {
     /// Those of the total and the three percentiles.
     pub keys: [&'static str; 4],
     pub show: fn(u64) -> String,
-    /// What the requests that have no value lack.
-    pub lacking: &'static str,
+    /// Describes the requests that have no value.
+    pub unmeasured: &'static str,
 }
 
 impl Scale {
@@ -27,7 +27,7 @@ impl Scale {
         unit: 1,
         keys: ["total_sectors", "p50_sectors", "p90_sectors", "p99_sectors"],
         show: |sectors| units::counted(sectors, "sector"),
-        lacking: "one before",
+        unmeasured: "that came first on a disk",
     };
 
     pub const KBYTES: Self = Self {
@@ -35,7 +35,7 @@ impl Scale {
         unit: 1024,
         keys: ["total_bytes", "p50_bytes", "p90_bytes", "p99_bytes"],
         show: units::bytes,
-        lacking: "data",
+        unmeasured: "without data",
     };
 
     pub const BYTES: Self = Self {
@@ -50,7 +50,7 @@ impl Scale {
             unit: if milliseconds { 1_000_000 } else { 1000 },
             keys: ["total_ns", "p50_ns", "p90_ns", "p99_ns"],
             show: units::time,
-            lacking: "a latency",
+            unmeasured: "of unknown latency",
         }
     }
 
@@ -137,7 +137,7 @@ impl Distribution {
             summary += &format!(": p50 {p50}, p90 {p90}, p99 {p99}");
         }
         if *unmeasured > 0 {
-            summary += &format!("; {unmeasured} more without {}", scale.lacking);
+            summary += &format!("; {unmeasured} more {}", scale.unmeasured);
         }
         out.histogram(scale.label, histogram)?;
         out.line(&summary)?;

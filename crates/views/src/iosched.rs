@@ -18,7 +18,7 @@ pub struct Args {
 
 pub fn build(args: Args) -> Result<Box<dyn View>> {
     let scale = Scale {
-        lacking: "a stay in its queue",
+        unmeasured: "that bypassed its queue",
         ..Scale::latency(args.milliseconds)
     };
     Sections {
