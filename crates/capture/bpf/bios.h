@@ -208,10 +208,8 @@ static long take_next_page(u32 index, struct page_walk *walk)
 	return !take_page(walk->inquiry, walk->state);
 }
 
-SHARED int deliver_bio(struct inquiry *inquiry, struct bio_state *state)
+static __always_inline int deliver_bio(struct inquiry *inquiry, struct bio_state *state)
 {
-	if (!inquiry || !state)
-		return 0;
 	if (!inquiry->mapping) {
 		judge(inquiry);
 		return deliver_piece(inquiry, state);

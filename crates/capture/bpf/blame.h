@@ -116,13 +116,20 @@ SHARED int join_current_call(struct inquiry *inquiry, struct task_state *state, 
 		return join_call(inquiry, call);
 	if (join_operation(inquiry, current_operation(state), mapping))
 		return true;
-	if (!wants.calls || !state->in_scope || inquiry->record.blame.origin != ORIGIN_READAHEAD)
-		return false;
-	/* Without mm_filemap_fault, a read outside any syscall is the first sign of a fault. */
-	if (!facts.sees_faults && (!call->record.id || call->mapping != mapping) &&
-	    LOAD(s32, user_regs(current_task()) + facts.number_offset) < 0)
-		begin_fault(state, mapping, inquiry->offset >> facts.page_shift);
-	return call->mapping == mapping && join_call(inquiry, call);
+	return inquiry->record.blame.origin == ORIGIN_READAHEAD && call->mapping == mapping &&
+	       join_call(inquiry, call);
+}
+
+/* Without mm_filemap_fault, a program's read outside any syscall is the first sign of a fault. */
+static __always_inline void notice_fault(struct inquiry *inquiry, struct task_state *state)
+{
+	struct task_struct *task = current_task();
+	struct call *call = &state->calls[0];
+	if (!facts.sees_faults && wants.calls && state->in_scope &&
+	    !(PEEK(task, flags) & (PF_KTHREAD | PF_IO_WORKER)) &&
+	    (!call->record.id || call->mapping != inquiry->mapping) &&
+	    LOAD(s32, user_regs(task) + facts.number_offset) < 0)
+		begin_fault(state, inquiry->mapping, inquiry->offset >> facts.page_shift);
 }
 
 static __always_inline bool is_direct_kiocb(u64 address)
@@ -131,18 +138,25 @@ static __always_inline bool is_direct_kiocb(u64 address)
 	return PEEK(kiocb, ki_flags) & IOCB_DIRECT && is_open_file((u64)PEEK(kiocb, ki_filp));
 }
 
-static __always_inline u64 blkdev_dio_of(struct bio *bio)
+/* The blkdev_dio or iomap_dio_simple that a bio is embedded in, or zero. */
+static __always_inline u64 dio_around(struct bio *bio)
 {
-	bool embedded = PEEK2(bio, bi_pool, front_pad) == OFFSET(struct blkdev_dio, bio);
-	return embedded ? (u64)CONTAINER(bio, struct blkdev_dio, bio) : 0;
+	u64 pad = PEEK2(bio, bi_pool, front_pad);
+	bool embedded =
+		pad == OFFSET(struct blkdev_dio, bio) ||
+		(HAS(struct iomap_dio_simple, bio) && pad == OFFSET(struct iomap_dio_simple, bio));
+	return embedded ? (u64)bio - pad : 0;
 }
 
-/* The iomap_dio or blkdev_dio that a bio serves, or zero. Both begin with their kiocb. */
+/* The direct I/O that a bio serves, or zero. Every kind of it begins with its kiocb. */
 SHARED u64 dio_of(u64 address)
 {
 	struct bio *bio = (void *)address;
-	u64 dio = (u64)PEEK(bio, bi_private) ?: blkdev_dio_of(bio);
-	if (is_direct_kiocb(LOAD(u64, dio)))
+	u64 dio = (u64)PEEK(bio, bi_private);
+	if (dio && is_direct_kiocb(LOAD(u64, dio)))
+		return dio;
+	dio = dio_around(bio);
+	if (dio && is_direct_kiocb(LOAD(u64, dio)))
 		return dio;
 	if (!HAS(struct btrfs_bio, private) ||
 	    PEEK2(bio, bi_pool, front_pad) < OFFSET(struct btrfs_bio, bio))
@@ -164,24 +178,31 @@ static __always_inline bool is_task(u64 address)
 	       PEEK(leader, pid) == PEEK((struct task_struct *)address, tgid);
 }
 
+static __always_inline bool is_on_stack_of(u64 task, u64 address)
+{
+	return is_task(task) && address - (u64)PEEK((struct task_struct *)task, stack) < STACK_SPAN;
+}
+
 /* The task that sleeps until this bio is done, or zero. */
 SHARED u64 task_awaiting(u64 address, u64 dio)
 {
 	struct bio *bio = (void *)address;
-	u64 private = (u64)PEEK(bio, bi_private), task;
-	if (dio) {
-		bool blocks = !PEEK(LOAD(struct kiocb *, dio), ki_complete);
-		task = blocks ? (u64)PEEK((struct iomap_dio *)dio, submit.waiter) : 0;
-	} else if (!PEEK(bio, bi_pool) && (private ^ address) < STACK_SPAN) {
-		/* submit_bio_wait, with the bio and its completion on the caller's stack. */
-		struct list_head *first = PEEK((struct completion *)private, wait.task_list.next);
-		task = (u64)PEEK(CONTAINER(first, struct swait_queue, task_list), task);
-	} else {
-		/* A blocking blkdev_dio has its waiter where the kiocb would be. */
-		task = blkdev_dio_of(bio) ? LOAD(u64, private) : 0;
-	}
+	u64 private = (u64)PEEK(bio, bi_private);
+	u64 task = (u64)PEEK((struct iomap_dio *)dio, submit.waiter);
+	if (dio && is_on_stack_of(task, LOAD(u64, dio)))
+		return task;
+	/* submit_bio_wait leaves the address of a completion. */
+	struct list_head *first = PEEK((struct completion *)private, wait.task_list.next);
+	task = (u64)PEEK(CONTAINER(first, struct swait_queue, task_list), task);
+	if (is_on_stack_of(task, private))
+		return task;
+	/* A blocking blkdev_dio has its waiter where the kiocb would be. */
+	task = !dio && dio_around(bio) ? LOAD(u64, private) : 0;
 	return is_task(task) ? task : 0;
 }
+
+/* Whether iomap adds a bio to its running size after submitting it; older kernels add it before. */
+bool iomap_counts_after;
 
 SHARED u64 direct_offset(struct inquiry *inquiry, u64 file, u64 dio)
 {
@@ -191,12 +212,19 @@ SHARED u64 direct_offset(struct inquiry *inquiry, u64 file, u64 dio)
 	struct extent *extent = &inquiry->record.extent;
 	if (inode_type(PEEK((struct file *)file, f_inode)) == S_IFBLK)
 		return (extent->sector - PEEK2(bio, bi_bdev, bd_start_sect)) << SECTOR_SHIFT;
-	/* iomap has just added this bio to its running size, unless the bio only pads a block. */
+	if (!dio)
+		return UNKNOWN;
+	u64 start = PEEK(LOAD(struct kiocb *, dio), ki_pos);
+	if (dio == dio_around(bio))
+		return start;
+	/* The size is of no use once the submitter has moved on, or for a bio that pads a block. */
 	if (dio != (u64)PEEK(bio, bi_private) || inquiry->record.blame.submitter & TASK_KERNEL ||
 	    !PEEK((struct folio *)inquiry->folio, mapping))
 		return UNKNOWN;
-	return PEEK(LOAD(struct kiocb *, dio), ki_pos) + PEEK((struct iomap_dio *)dio, size) -
-	       extent->bytes;
+	u64 size = PEEK((struct iomap_dio *)dio, size);
+	if (size < extent->bytes && !iomap_counts_after)
+		iomap_counts_after = true;
+	return start + size - (iomap_counts_after ? 0 : extent->bytes);
 }
 
 /* A loop device's worker: the bio goes to the owner of the request that it serves. */
@@ -314,13 +342,17 @@ static __always_inline u32 writeback_reason(struct task_state *state)
 }
 
 /* A kernel thread's write or flush, done for a call that waits for it. */
-SHARED int join_waiter(struct inquiry *inquiry)
+SHARED int join_waiter(struct inquiry *inquiry, int is_flusher)
 {
 	if (!inquiry)
 		return 0;
 	struct blame *blame = &inquiry->record.blame;
 	/* A commit waits for the data of every file in it. */
 	u64 mapping = blame->reason == REASON_JOURNAL ? 0 : inquiry->mapping;
+	/* Metadata that a flusher writes, or XFS pushes out, only a sync of everything waits for.
+	 */
+	if (blame->origin == ORIGIN_METADATA && (is_flusher || !current_worker()))
+		mapping = UNKNOWN;
 	u32 device = inquiry->mapping
 			     ? device_of((u64)PEEK((struct address_space *)inquiry->mapping, host))
 			     : inquiry->record.extent.partition;
@@ -360,6 +392,8 @@ SHARED int investigate(struct inquiry *inquiry, struct task_state *state)
 		blame->offset = inquiry->offset;
 	if (blame->origin == ORIGIN_WRITEBACK)
 		blame->reason = writeback_reason(state);
+	if (blame->origin == ORIGIN_READAHEAD)
+		notice_fault(inquiry, state);
 	bool joined = join_current_call(inquiry, state, inquiry->mapping);
 	if (blame->origin == ORIGIN_READAHEAD) {
 		if (!(opf & facts.req_rahead) && !wants.calls)
@@ -370,7 +404,7 @@ SHARED int investigate(struct inquiry *inquiry, struct task_state *state)
 			blame_loop(inquiry, inquiry->mapping, inquiry->offset);
 	} else if (!joined && by_kernel && op_of(opf) == REQ_OP_WRITE &&
 		   blame->origin != ORIGIN_SWAP) {
-		join_waiter(inquiry);
+		join_waiter(inquiry, state->writeback_reason);
 	}
 	return 0;
 }

@@ -111,7 +111,7 @@ SHARED u64 file_in_hand(struct task_state *state, u64 mapping, int writes)
 	return mapped_file(mapping);
 }
 
-SHARED u64 file_id_of_mapping(struct task_state *state, u64 mapping, int writes)
+static __always_inline u64 file_id_of_mapping(struct task_state *state, u64 mapping, int writes)
 {
 	struct call *call = state ? timed_call(state) : NULL;
 	if (call && call->mapping == mapping)

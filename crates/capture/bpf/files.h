@@ -114,7 +114,7 @@ static long name_ancestor(u32 depth, struct path_walk *walk)
 	return 1;
 }
 
-SHARED int inode_is_listed(u64 inode)
+static __always_inline bool inode_is_listed(u64 inode)
 {
 	struct inode_id id;
 	identify((void *)inode, &id);
@@ -157,10 +157,10 @@ static long compare_byte(u32 index, struct comparison *comparison)
 }
 
 /* Names run innermost first, so a path below the filter's ends with the filter's names. */
-SHARED int spelled_below(struct scratch *scratch, u32 index)
+static __always_inline bool spelled_below(struct scratch *scratch, u32 index)
 {
 	struct path_filter *filter = bpf_map_lookup_elem(&path_filters, &index);
-	if (!scratch || !filter || filter->length > scratch->file.record.head.tail)
+	if (!filter || filter->length > scratch->file.record.head.tail)
 		return false;
 	u64 before = (u64)scratch->file.record.head.tail - filter->length - 1;
 	barrier_var(before);
@@ -171,11 +171,11 @@ SHARED int spelled_below(struct scratch *scratch, u32 index)
 	return !comparison.differs;
 }
 
-SHARED int is_on_path(struct scratch *scratch, u64 dentry, u64 inode)
+static __always_inline bool is_on_path(struct scratch *scratch, u64 dentry, u64 inode)
 {
 	if (!filters.path_count || inode_is_listed(inode))
 		return true;
-	if (scratch && !(scratch->file.record.flags & (NAME_CUT | NAME_DETACHED | NAME_MISSING)))
+	if (!(scratch->file.record.flags & (NAME_CUT | NAME_DETACHED | NAME_MISSING)))
 		for (u32 i = 0; i < MAX_PATH_FILTERS && i < filters.path_count; i++)
 			if (spelled_below(scratch, i))
 				return true;
@@ -192,10 +192,8 @@ SHARED int device_is_listed(u32 device)
 	return !filters.device_count;
 }
 
-SHARED int describe_inode(struct file_record *record, u64 dentry, u64 address)
+static __always_inline void describe_inode(struct file_record *record, u64 dentry, u64 address)
 {
-	if (!record)
-		return 0;
 	struct inode *inode = (void *)address;
 	struct super_block *sb = PEEK(inode, i_sb);
 	*record = (struct file_record){.head.kind = KIND_FILE};
@@ -211,7 +209,6 @@ SHARED int describe_inode(struct file_record *record, u64 dentry, u64 address)
 		sb = PEEK((struct dentry *)dentry, d_sb);
 	bpf_probe_read_kernel_str(record->fs_type, sizeof(record->fs_type),
 				  PEEK2(sb, s_type, name));
-	return 0;
 }
 
 static __always_inline u64 *file_id_slot(u64 stamp)

@@ -384,6 +384,9 @@ struct loop_device {
 struct blkdev_dio {
 	struct bio bio;
 };
+struct iomap_dio_simple {
+	struct bio bio;
+};
 struct iomap_dio {
 	struct kiocb *iocb;
 	long long size;

@@ -53,7 +53,8 @@ extern void *bpf_rdonly_cast(const void *object, u32 type) __ksym __weak;
 
 /*
  * A function that the verifier checks once, whatever its callers. It takes kernel pointers as
- * numbers, and must test its other pointers for NULL.
+ * numbers, and must test its other pointers for NULL. Older kernels allow eight frames in a
+ * chain of calls, with 512 bytes of stack among them.
  */
 #define SHARED __noinline
 

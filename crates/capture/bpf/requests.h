@@ -221,29 +221,35 @@ int request_issue(u64 *ctx)
 	return 0;
 }
 
-SHARED int complete_unmatched(u64 address, u32 status, u32 bytes)
+static __always_inline int complete_unmatched(struct request *request, u32 status, u32 bytes)
 {
-	struct request *request = (void *)address;
-	struct request_state state = {};
+	u64 address = (u64)request;
 	struct extent extent = {};
 	/* The end of a flush sequence, whose data and flushes have each completed already. */
-	if (!bytes && op_of(PEEK(request, cmd_flags)) != REQ_OP_FLUSH &&
-	    op_of(PEEK(request, cmd_flags)) <= REQ_OP_WRITE)
+	if (!bytes && op_of(PEEK(request, cmd_flags)) <= REQ_OP_WRITE)
 		return release_bio((u64)PEEK(request, biotail));
 	if (!describe_request(&extent, address) || bytes < extent.bytes)
 		return 0;
-	begin_request(&state, &extent);
-	/* A request that a driver refuses ends without an issue, but its bios are known. */
-	bool shown = link_request(&state, address);
-	if (state.record.blame.flags & BLAME_SHOWN) {
-		state.record.status = status;
-		return finish_request(&state);
-	}
 	u64 started = PEEK(request, start_time_ns);
-	if (shown || (!filters.follow_command && started && started < tracer.began_ns))
-		count(COUNT_UNMATCHED);
-	state.record.status = status;
-	return shown ? finish_request(&state) : 0;
+	bool predates = started && started < tracer.began_ns;
+	/* Under a filter on owners, most completions are of requests that it left out. */
+	if (owner_is_filtered() && !bios_find(PEEK(request, bio))) {
+		if (predates && !filters.follow_command)
+			count(COUNT_UNMATCHED);
+		return 0;
+	}
+	struct request_state *state = requests_claim(request);
+	if (!state)
+		return 0;
+	begin_request(state, &extent);
+	state->record.status = status;
+	/* A request that a driver refuses ends without an issue, but its bios are known. */
+	if (link_request(state, address)) {
+		if (!(state->record.blame.flags & BLAME_SHOWN))
+			count(COUNT_UNMATCHED);
+		finish_request(state);
+	}
+	return requests_release(address);
 }
 
 SEC("tp_btf/block_rq_complete")
@@ -255,7 +261,7 @@ int request_complete(u64 *ctx)
 		return 0;
 	struct request_state *state = requests_find(request);
 	if (!state)
-		return complete_unmatched((u64)request, status, bytes);
+		return complete_unmatched(request, status, bytes);
 	if (status)
 		state->record.status = status;
 	/* __data_len is what remains, so anything less is a partial completion. */

@@ -120,7 +120,7 @@ SHARED u32 visible_pid(u64 task)
 	return (u64)PEEK(upid, ns) == tracer.pid_namespace ? PEEK(upid, nr) : 0;
 }
 
-SHARED int pid_is_listed(u64 task)
+static __always_inline bool pid_is_listed(u64 task)
 {
 	u32 pid = visible_pid((u64)PEEK((struct task_struct *)task, group_leader));
 	for (u32 i = 0; i < MAX_FILTER_VALUES && i < filters.pid_count; i++)

@@ -206,7 +206,7 @@ impl Live {
 
     pub fn stop(&mut self) {
         if !matches!(self.phase, Phase::Stopped { .. }) {
-            self.loaded.detach();
+            self.loaded.set_running(false);
             self.phase = Phase::Stopped {
                 at_ns: self.now_ns(),
             };

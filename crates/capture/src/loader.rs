@@ -235,11 +235,6 @@ impl Loaded {
         Ok(())
     }
 
-    pub fn detach(&mut self) {
-        self.set_running(false);
-        self.links.clear();
-    }
-
     pub fn has(&self, program: &str) -> bool {
         self.probes.iter().any(|probe| probe.program == program)
     }

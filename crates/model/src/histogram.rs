@@ -61,6 +61,13 @@ impl Histogram {
         }
     }
 
+    pub fn merge(&mut self, other: &Self) {
+        other
+            .buckets
+            .values()
+            .for_each(|&(count, total)| self.add_sum(count, total));
+    }
+
     pub fn count(&self) -> u64 {
         self.buckets.values().map(|bucket| bucket.0).sum()
     }

@@ -13,7 +13,9 @@ mod biotop;
 mod bitesize;
 mod blkalgn;
 mod bounded;
+mod calls;
 mod distribution;
+mod explain;
 mod flags;
 mod iosched;
 mod labels;
@@ -25,10 +27,12 @@ mod seeksize;
 mod stacks;
 #[cfg(test)]
 mod tests;
+mod trace;
 
 pub use reference::reference;
 
 /// The heading that a tool has in the help.
+pub const MAIN: &str = "Start here";
 pub const BLOCK: &str = "Block tools";
 
 pub struct Tool {
@@ -54,6 +58,8 @@ macro_rules! tool {
 
 /// In the order of the help.
 pub const TOOLS: &[Tool] = &[
+    tool!(MAIN, explain),
+    tool!(MAIN, trace),
     tool!(BLOCK, biosnoop),
     tool!(BLOCK, biolatency),
     tool!(BLOCK, biotop),

@@ -1,0 +1,123 @@
+//! Cache or disk? The first read of bytes after they came from a disk is a miss, whether demand
+//! or readahead fetched them. Any other read is a hit.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashSet;
+
+use crate::{Bio, BlameFlags, BlockOp, Call, CallFlags, CallOp, File, FileKind, Inode, Origin};
+
+/// A range that is still unread after so many later ones counts as cached.
+const GENERATION: usize = 1 << 17;
+
+/// From a file and an offset to where the range ends. Ranges do not overlap.
+type Ranges = BTreeMap<(Inode, u64), u64>;
+
+#[derive(Default)]
+pub struct Fetched {
+    young: Ranges,
+    old: Ranges,
+    /// Files that were read by bios that do not say what part of them: compressed extents.
+    opaque: FxHashSet<Inode>,
+}
+
+/// Takes `start..end` out, and says how much of it was there.
+fn remove(ranges: &mut Ranges, inode: Inode, start: u64, end: u64) -> u64 {
+    let mut removed = 0;
+    while let Some((&(_, from), &to)) = ranges
+        .range((inode, 0)..(inode, end))
+        .next_back()
+        .filter(|(_, to)| **to > start && start < end)
+    {
+        ranges.remove(&(inode, from));
+        removed += to.min(end) - from.max(start);
+        if to > end {
+            ranges.insert((inode, end), to);
+        }
+        if from < start {
+            ranges.insert((inode, from), start);
+        }
+    }
+    removed
+}
+
+/// Whether a miss on this file would show as a bio. On FUSE and NFS it would not.
+fn misses_are_visible(file: &File) -> bool {
+    matches!(file.kind, FileKind::Regular | FileKind::Block)
+        && (file.device.is_some() || matches!(file.fs_type.as_str(), "tmpfs" | "ramfs"))
+}
+
+impl Fetched {
+    fn remove(&mut self, inode: Inode, start: u64, bytes: u64) -> u64 {
+        let end = start.saturating_add(bytes);
+        remove(&mut self.young, inode, start, end) + remove(&mut self.old, inode, start, end)
+    }
+
+    pub fn note(&mut self, bio: &Bio) {
+        let blame = &bio.blame;
+        let inode = blame
+            .file
+            .as_ref()
+            .or(blame.call_file.as_ref())
+            .and_then(|file| file.inode);
+        let Some(inode) = inode
+            .filter(|_| bio.extent.op == BlockOp::Read && !blame.flags.contains(BlameFlags::BELOW))
+        else {
+            return;
+        };
+        match (blame.origin, blame.offset) {
+            (Some(Origin::Demand | Origin::Readahead), Some(start)) => {
+                self.remove(inode, start, bio.extent.bytes);
+                if self.young.len() >= GENERATION {
+                    self.old = std::mem::take(&mut self.young);
+                }
+                self.young
+                    .insert((inode, start), start.saturating_add(bio.extent.bytes));
+            }
+            (Some(Origin::Other), _) if self.opaque.len() < GENERATION => {
+                _ = self.opaque.insert(inode)
+            }
+            _ => {}
+        }
+    }
+
+    /// The bytes of a read that came from a disk; `None` for other calls, or if it cannot be known.
+    pub fn take(&mut self, call: &Call, caused_io: bool) -> Option<u64> {
+        let file = call
+            .file
+            .as_deref()
+            .filter(|file| misses_are_visible(file))?;
+        let (inode, bytes) = (file.inode?, call.bytes?);
+        let missed = self.remove(inode, call.offset?, bytes);
+        if call.op != CallOp::Read || self.opaque.contains(&inode) {
+            return None;
+        }
+        Some(if call.flags.contains(CallFlags::DIRECT) && caused_io {
+            bytes
+        } else {
+            missed
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bytes_are_missed_only_once() {
+        let (file, other) = (
+            Inode::default(),
+            Inode {
+                number: 1,
+                ..Inode::default()
+            },
+        );
+        let mut ranges = Ranges::from([((file, 0), 100), ((file, 200), 300), ((other, 0), 500)]);
+        assert_eq!(remove(&mut ranges, file, 50, 250), 100);
+        assert_eq!(remove(&mut ranges, file, 50, 250), 0);
+        assert_eq!(remove(&mut ranges, file, 10, 10), 0);
+        assert_eq!(remove(&mut ranges, file, 0, 1000), 100);
+        assert_eq!(ranges.len(), 1);
+    }
+}

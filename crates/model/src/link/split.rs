@@ -1,0 +1,163 @@
+//! A call's latency, in parts that add up to it.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::Served;
+use crate::{BlameFlags, BlockOp, Origin};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Split {
+    pub cpu_ns: u64,
+    pub device_ns: u64,
+    pub queue_ns: u64,
+    /// By the limit on dirty pages, or by a cgroup's limit.
+    pub throttled_ns: u64,
+    /// For the journal, or the metadata that a file system writes in its place.
+    pub journal_ns: u64,
+    /// For a lock, a CPU, or anything else.
+    pub other_ns: u64,
+}
+
+impl Split {
+    pub fn parts(&self) -> [u64; 6] {
+        [
+            self.cpu_ns,
+            self.device_ns,
+            self.queue_ns,
+            self.throttled_ns,
+            self.journal_ns,
+            self.other_ns,
+        ]
+    }
+}
+
+/// Where two overlap, the moment counts once, for the earlier of these.
+#[derive(Clone, Copy)]
+enum Wait {
+    Device,
+    Queue,
+    Journal,
+    /// In a device with no requests: whatever the disks below it do not explain.
+    Stacked,
+    Throttled,
+}
+
+const KINDS: usize = 5;
+type Spans = SmallVec<[Range<u64>; 2]>;
+
+#[derive(Default)]
+pub struct Waits([Spans; KINDS]);
+
+impl Waits {
+    fn push(&mut self, wait: Wait, span: Range<u64>) {
+        let spans = &mut self.0[wait as usize];
+        match spans.last_mut() {
+            Some(last) if span.start <= last.end && last.start <= span.end => {
+                *last = last.start.min(span.start)..last.end.max(span.end)
+            }
+            _ => spans.push(span),
+        }
+    }
+
+    pub fn add(&mut self, served: &Served) {
+        let request = &served.request;
+        let issued_ns = request.start_ns();
+        let queued_ns = request.queued_ns.unwrap_or(issued_ns);
+        let origin = request.blame.origin;
+        if origin == Some(Origin::Journal)
+            || (origin == Some(Origin::Metadata) && request.extent.op != BlockOp::Read)
+        {
+            self.push(Wait::Journal, queued_ns..request.completed_ns);
+        } else {
+            self.push(
+                if request.bio_based {
+                    Wait::Stacked
+                } else {
+                    Wait::Device
+                },
+                issued_ns..request.completed_ns,
+            );
+            self.push(Wait::Queue, queued_ns..issued_ns);
+        }
+        // No tracepoint shows when a held bio was submitted, only that it was held until now.
+        if request.blame.flags.contains(BlameFlags::THROTTLED) {
+            self.push(Wait::Throttled, 0..queued_ns);
+        }
+    }
+
+    /// `away` runs from when the call first left the CPU to when it last came back.
+    pub fn split(
+        self,
+        latency_ns: u64,
+        off_cpu_ns: u64,
+        dirty_limit_ns: u64,
+        away: Range<u64>,
+    ) -> Split {
+        let off_cpu_ns = off_cpu_ns.min(latency_ns);
+        let dirty_limit_ns = dirty_limit_ns.min(off_cpu_ns);
+        let mut all = Spans::new();
+        let mut explained = 0;
+        let [device, queue, journal, stacked, throttled] = self.0.map(|spans| {
+            if spans.is_empty() {
+                return 0;
+            }
+            all.extend(spans);
+            let covered = covered(&mut all, &away).min(off_cpu_ns - dirty_limit_ns);
+            covered - std::mem::replace(&mut explained, covered)
+        });
+        Split {
+            cpu_ns: latency_ns - off_cpu_ns,
+            device_ns: device + stacked,
+            queue_ns: queue,
+            throttled_ns: dirty_limit_ns + throttled,
+            journal_ns: journal,
+            other_ns: off_cpu_ns - dirty_limit_ns - explained,
+        }
+    }
+}
+
+/// How much of `within` lies in some span.
+fn covered(spans: &mut Spans, within: &Range<u64>) -> u64 {
+    spans.sort_unstable_by_key(|span| span.start);
+    let (mut total, mut reached) = (0, within.start);
+    for span in spans.iter() {
+        let end = span.end.min(within.end);
+        total += end.saturating_sub(span.start.max(reached));
+        reached = reached.max(end);
+    }
+    total
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    #[test]
+    fn overlapping_requests_count_once() {
+        let mut waits = Waits::default();
+        waits.push(Wait::Queue, 5..40);
+        waits.push(Wait::Device, 20..60);
+        waits.push(Wait::Device, 40..70);
+        waits.push(Wait::Journal, 65..80);
+        let split = waits.split(100, 80, 0, 10..90);
+        assert_eq!(split.parts(), [20, 50, 10, 0, 10, 10]);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn the_parts_add_up(spans in prop::collection::vec((0..KINDS, 0u64..200, 0u64..100), 0..20), times in [0u64..200, 0..200, 0..200, 0..200, 0..200]) {
+            let mut waits = Waits::default();
+            for (kind, start, length) in spans {
+                waits.push([Wait::Device, Wait::Queue, Wait::Journal, Wait::Stacked, Wait::Throttled][kind], start..start + length);
+            }
+            let split = waits.split(times[0], times[1], times[2], times[3]..times[4]);
+            prop_assert_eq!(split.parts().iter().sum::<u64>(), times[0]);
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! Many rows on one screen. A row that matters keeps its line. The rest are summed by program and
+//! folder, then by program, and what still does not fit goes on a last line.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashSet;
+
+use super::totals::Row;
+use crate::calls::{place, who};
+
+/// The share of the whole that earns a line.
+const NOTABLE: f64 = 0.03;
+
+/// Some rows, or one kind of call from each.
+pub struct Group<'a, T> {
+    pub members: Vec<(&'a Row, T)>,
+    weight: f64,
+}
+
+/// `weight` is a member's share of the whole. Only members of one `kind` share a line, but the last.
+pub fn fold<'a, T, K: Ord>(
+    members: Vec<(&'a Row, T)>,
+    top: usize,
+    weight: impl Fn(&Row, &T) -> f64,
+    kind: impl Fn(&T) -> K,
+) -> Vec<Group<'a, T>> {
+    let group = |members: Vec<(&'a Row, T)>| Group {
+        weight: members.iter().map(|(row, item)| weight(row, item)).sum(),
+        members,
+    };
+    let path = |row: &'a Row| row.file.as_ref().and_then(|file| file.path.as_deref());
+    let notable = if members.len() <= top {
+        0.0
+    } else {
+        NOTABLE.min(0.2 / top as f64)
+    };
+    let (mut groups, mut rest) = (Vec::new(), members);
+    for coarseness in 0..4 {
+        let mut alike = BTreeMap::<_, Vec<_>>::new();
+        for (index, (row, item)) in rest.drain(..).enumerate() {
+            let within = match coarseness {
+                0 | 1 => path(row),
+                2 => path(row).and_then(|path| Some(path.rsplit_once('/')?.0)),
+                _ => None,
+            };
+            let comm = row.task.as_ref().map(|task| task.comm.as_str());
+            alike
+                .entry((
+                    comm,
+                    kind(&item),
+                    within,
+                    (coarseness == 0).then_some(index),
+                ))
+                .or_default()
+                .push((row, item));
+        }
+        // Lines for single processes are worth having only while there are few of them.
+        let candidates: Vec<_> = alike.into_values().map(group).collect();
+        let crowded = candidates
+            .iter()
+            .filter(|candidate| candidate.weight >= notable)
+            .count()
+            + groups.len()
+            > top;
+        for candidate in candidates {
+            if candidate.weight >= notable && (!crowded || coarseness == 3) {
+                groups.push(candidate)
+            } else {
+                rest.extend(candidate.members)
+            }
+        }
+    }
+    groups.sort_by(|a, b| b.weight.total_cmp(&a.weight));
+    rest.extend(
+        groups
+            .drain(top.min(groups.len())..)
+            .flat_map(|group| group.members),
+    );
+    groups.extend((!rest.is_empty()).then(|| group(rest)));
+    groups
+}
+
+impl<T> Group<'_, T> {
+    fn rows(&self) -> impl Iterator<Item = &Row> {
+        self.members.iter().map(|(row, _)| *row)
+    }
+
+    /// `cat[812]`, `postgres (8)` or `(others)`.
+    pub fn who(&self) -> String {
+        let processes: FxHashSet<_> = self
+            .rows()
+            .map(|row| row.task.as_ref().map(|task| task.process()))
+            .collect();
+        let comms: FxHashSet<_> = processes
+            .iter()
+            .map(|process| process.map(|process| process.2))
+            .collect();
+        match (processes.len(), comms.iter().next()) {
+            _ if comms.len() > 1 || self.rows().any(|row| row.overflow) => "(others)".into(),
+            (count @ 2.., Some(Some(comm))) => format!("{comm} ({count})"),
+            _ => who(&self.members[0].0.task),
+        }
+    }
+
+    /// A path, or how many files under what folder.
+    pub fn files(&self) -> String {
+        let paths: FxHashSet<String> = self
+            .rows()
+            .filter_map(|row| row.file.as_deref().map(place))
+            .collect();
+        let overflow = self.rows().any(|row| row.overflow);
+        let Some(first) = paths.iter().next() else {
+            return if overflow {
+                "(more files than the table holds)"
+            } else {
+                "(no file)"
+            }
+            .into();
+        };
+        if paths.len() == 1 && !overflow {
+            return first.clone();
+        }
+        let folders = first.match_indices('/').map(|(at, _)| &first[..=at]);
+        match folders
+            .take_while(|folder| paths.iter().all(|path| path.starts_with(folder)))
+            .last()
+        {
+            _ if overflow => format!("(over {} files)", paths.len()),
+            Some(folder) if folder != "/" => format!("{folder} ({} files)", paths.len()),
+            _ => format!("({} other files)", paths.len()),
+        }
+    }
+}
