@@ -5,7 +5,7 @@ use crate::disk::Disk;
 use crate::lab::Lab;
 use crate::rows::Rows;
 
-tests!(partitions, a_loop_device_over_a_file, zram; guest: dm_linear_and_crypt, dm_delay, raid1);
+tests!(partitions, a_loop_device_over_a_file; guest: zram, dm_linear_and_crypt, dm_delay, raid1);
 
 fn partitions(lab: &Lab) {
     let disk = lab.disk();
@@ -42,6 +42,7 @@ fn a_loop_device_over_a_file(lab: &Lab) {
     check_eq!(recording.view("explain").of("file").with("comm", "writer").sum("disk_written_bytes"), MIB);
 }
 
+/// In a guest, since a hardened kernel may refuse to add a device.
 fn zram(lab: &Lab) {
     let index = lab.sh("[ -d /sys/class/zram-control ] || modprobe zram; cat /sys/class/zram-control/hot_add");
     lab.defer(format!("echo {index} >/sys/class/zram-control/hot_remove"));

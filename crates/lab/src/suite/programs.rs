@@ -29,7 +29,9 @@ fn sqlite_in_both_journal_modes(lab: &Lab) {
     let summary = explained.of("summary");
     check_eq!(summary.sum("attributed_bytes"), summary.sum("data_bytes"));
     check_in!(summary.sum("journal_bytes"), COMMITS * 4 * KIB..);
-    check_in!(summary.sum("disk_written_bytes"), stat.written_bytes * 9 / 10..=stat.written_bytes);
+    let written = ["disk_written_bytes", "journal_bytes", "metadata_bytes"].map(|key| summary.sum(key));
+    check_eq!(written.iter().sum::<u64>(), explained.of("disk").sum("written_bytes"));
+    check_in!(explained.of("disk").sum("written_bytes"), stat.written_bytes * 9 / 10..=stat.written_bytes);
     check_in!(explained.of("disk").sum("flushes"), 4 * COMMITS..=stat.flushes);
 }
 

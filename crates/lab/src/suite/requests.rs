@@ -15,7 +15,8 @@ tests!(
 );
 
 fn sizes_and_operations(lab: &Lab) {
-    let disk = lab.disk();
+    // Over tmpfs, a loop device cannot write zeroes.
+    let disk = lab.loop_over(&format!("{}/image", lab.volume("ext4")), "64M");
     let script = format!(
         "workload name sizes open wd {disk} write plain 100 512 write plain 100 4k write plain 100 64k
         workload name five open wd {disk} read plain 10 4k write plain 20 4k at 16m discard 1m at 32m zero 1m fsync"

@@ -18,7 +18,10 @@ fn doctor_approves(lab: &Lab) {
     let doctor = lab.attempt("iotrail doctor");
     check_eq!(doctor.code, Some(0), doctor.stdout, doctor.stderr);
     check!(doctor.stdout.contains(&lab.sh("uname -r")), doctor.stdout);
-    check!(doctor.stdout.contains("BTF"), doctor.stdout);
+    for view in ["explain", "trace", "biosnoop", "biolatency"] {
+        let ok = |line: &str| line.split_whitespace().take(2).eq([view, "ok"]);
+        check!(doctor.stdout.lines().any(ok), view, doctor.stdout);
+    }
 }
 
 fn without_root(lab: &Lab) {

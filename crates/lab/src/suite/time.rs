@@ -21,8 +21,9 @@ fn the_parts_add_up_beside_another_user(lab: &Lab) {
     lab.cold_files(&[&file, &busy], 1024);
     lab.sh("mkfifo go");
     let neighbour = lab.start(&format!("workload name neighbour open r go open rd {busy} read plain 50 4k"), "");
+    // Others are counted from the first use of the disk by the command.
     let script = format!(
-        ": >go
+        "workload name first open rd {file} read plain 1 4k; : >go
         workload name user open rd {file} read plain 8 64k depth 8 read uring 8 64k \
             open r {file} read plain 16 64k at 0 read positioned 16 64k open w {volume}/log write plain 4 4k fsync
         while [ -e /proc/{}/exe ]; do sleep 0.1; done",
