@@ -45,6 +45,9 @@
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
+struct __kernel_timespec {
+	long long tv_sec;
+};
 struct list_head {
 	struct list_head *next;
 };
@@ -262,7 +265,7 @@ struct folio {
 	unsigned int _folio_nr_pages;
 };
 struct vm_area_struct {
-	unsigned long vm_start, vm_pgoff;
+	unsigned long vm_start, vm_pgoff, vm_flags;
 	struct mm_struct *vm_mm;
 	struct file *vm_file;
 	struct anon_vma *anon_vma;

@@ -17,28 +17,26 @@ const volatile struct wants wants;
 /* Set once every probe is attached, so that all layers start and stop together. */
 volatile u32 running;
 
-extern void *bpf_rdonly_cast(const void *object, u32 type) __ksym __weak;
-
 /*
  * Kernel pointers are kept as plain numbers, which can be hashed and handed to functions that
  * the verifier checks once. Where bpf_rdonly_cast exists, a read is one guarded load through a
  * type that begins with a word; elsewhere it is a helper call. A bad address reads as zero.
+ * The probes are built both ways, since dead branches would cost the verifier dearly.
  */
+#ifdef CAST_LOADS
+extern void *bpf_rdonly_cast(const void *object, u32 type) __ksym;
+
+#define LOAD(type, address)                                                                        \
+	(*(type *)bpf_rdonly_cast((const void *)(address),                                         \
+				  bpf_core_type_id_kernel(struct __kernel_timespec)))
+#else
 #define LOAD(type, address)                                                                        \
 	({                                                                                         \
 		type value_;                                                                       \
-		const void *from_ = (const void *)(address);                                       \
-		u32 word_ = facts.word_type;                                                       \
-		if (word_) {                                                                       \
-			value_ = *(type *)bpf_rdonly_cast(from_, word_);                           \
-		} else {                                                                           \
-			type copy_;                                                                \
-			bpf_probe_read_kernel(&copy_, sizeof(copy_), from_);                       \
-			value_ = copy_;                                                            \
-			barrier_var(value_);                                                       \
-		}                                                                                  \
+		bpf_probe_read_kernel(&value_, sizeof(value_), (const void *)(address));           \
 		value_;                                                                            \
 	})
+#endif
 
 #define PEEK(pointer, field) LOAD(typeof(((void)0, (pointer)->field)), &(pointer)->field)
 #define PEEK2(pointer, a, b) PEEK(PEEK(pointer, a), b)

@@ -4,6 +4,10 @@
 
 #include "files.h"
 
+#define VM_EXEC 4
+/* Where a walk through code without frame pointers ends up. */
+#define NOT_CODE 1
+
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
 	__uint(max_entries, 8192);
@@ -31,19 +35,19 @@ static long hash_frame(u32 index, struct frame_walk *walk)
 
 static long locate_frame(struct task_struct *task, struct vm_area_struct *vma, u64 *frame)
 {
-	frame[0] = (u64)PEEK(vma, vm_file);
+	frame[0] = LOAD(u64, &vma->vm_flags) & VM_EXEC ? (u64)PEEK(vma, vm_file) : NOT_CODE;
 	frame[1] += (PEEK(vma, vm_pgoff) << facts.page_shift) - PEEK(vma, vm_start);
 	return 0;
 }
 
 SHARED int place_frame(struct user_frame *frame, u64 address)
 {
-	u64 found[2] = {0, address};
+	u64 found[2] = {NOT_CODE, address};
 	if (!frame)
 		return 0;
 	bpf_find_vma(bpf_get_current_task_btf(), address, locate_frame, found, 0);
-	frame->file = file_id(found[0]);
-	frame->offset = found[1];
+	frame->file = found[0] == NOT_CODE ? 0 : file_id(found[0]);
+	frame->offset = found[0] == NOT_CODE ? UNKNOWN : found[1];
 	return 0;
 }
 

@@ -26,6 +26,7 @@ struct {
 	__type(key, u32);
 	__array(values, struct sum_table);
 } sums SEC(".maps");
+static struct sum_value blank_sum;
 
 struct disk_state {
 	u64 next_sector;
@@ -65,8 +66,14 @@ SHARED int add_sum(struct sum_record *sum)
 	void *table = bpf_map_lookup_elem(&sums, &zero);
 	if (!sum || !table)
 		return 0;
-	sum->key.cpu = bpf_get_smp_processor_id();
-	struct sum_value *total = bpf_map_lookup_elem(table, &sum->key);
+	/* Older verifiers take a key only from the stack or a map. */
+	struct sum_key key = sum->key;
+	key.cpu = bpf_get_smp_processor_id();
+	struct sum_value *total = bpf_map_lookup_elem(table, &key);
+	if (!total) {
+		bpf_map_update_elem(table, &key, &blank_sum, BPF_NOEXIST);
+		total = bpf_map_lookup_elem(table, &key);
+	}
 	if (total) {
 		__sync_fetch_and_add(&total->count, sum->value.count);
 		__sync_fetch_and_add(&total->bytes, sum->value.bytes);
@@ -76,7 +83,7 @@ SHARED int add_sum(struct sum_record *sum)
 			__sync_fetch_and_add(&total->splits, sum->value.splits);
 			__sync_fetch_and_add(&total->requeues, sum->value.requeues);
 		}
-	} else if (bpf_map_update_elem(table, &sum->key, &sum->value, BPF_NOEXIST)) {
+	} else {
 		sum->head = (struct head){.ts = bpf_ktime_get_ns(), .kind = KIND_SUM};
 		send_or_count(sum, sizeof(*sum));
 	}
@@ -242,7 +249,8 @@ SHARED int lend_bytes(struct extent *extent, u32 task, u32 bytes)
 /* Counts a bio outside the filters, if it shares a disk with I/O inside them. */
 SHARED int tally_other(struct extent *extent, u32 task, u32 bytes)
 {
-	if (!extent || !bpf_map_lookup_elem(&disk_states, &extent->disk))
+	u32 disk = extent ? extent->disk : 0;
+	if (!extent || !bpf_map_lookup_elem(&disk_states, &disk))
 		return 0;
 	struct sum_record sum = {.key = {.tally = TALLY_OTHERS, .task = task}, .value = {1, bytes}};
 	key_by_extent(&sum.key, BY_DISK | BY_OP, extent);

@@ -422,7 +422,7 @@ struct filters {
 
 /* Numbers that differ between kernels, which the tracer reads from BTF. */
 struct kernel_facts {
-	u32 word_type;
+
 	u32 page_shift;
 	u32 req_sync;
 	u32 req_meta;

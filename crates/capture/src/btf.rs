@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use libbpf_rs::btf::types::{Enum, Func, FuncProto, Struct, Typedef};
+use libbpf_rs::btf::types::{Enum, Func, FuncProto, Typedef};
 use libbpf_rs::btf::{Btf, ReferencesType};
 use model::{BlockFlags, BlockOp, Error, Reason, Result};
 use rustc_hash::FxHashMap;
@@ -16,8 +16,8 @@ pub struct Kernel {
     /// Each tracepoint's number of arguments.
     tracepoints: FxHashMap<String, usize>,
     enumerators: FxHashMap<String, u32>,
-    /// See `LOAD` in `peek.h`. Zero without `bpf_rdonly_cast`.
-    word_type: u32,
+    /// Whether it has `bpf_rdonly_cast`: see `LOAD` in `peek.h`.
+    pub casts: bool,
     flags: Vec<(u32, BlockFlags)>,
     ops: [BlockOp; OP_MASK as usize + 1],
 }
@@ -68,14 +68,11 @@ impl Kernel {
                 );
             }
         }
-        let word = btf
-            .type_by_name::<Func<'_>>("bpf_rdonly_cast")
-            .and_then(|_| btf.type_by_name::<Struct<'_>>("__kernel_timespec"));
-        let word_type = word.map_or(0, |word| word.type_id().into());
+        let casts = btf.type_by_name::<Func<'_>>("bpf_rdonly_cast").is_some();
         let mut kernel = Self {
             tracepoints,
             enumerators,
-            word_type,
+            casts,
             flags: Vec::new(),
             ops: [BlockOp::Other; _],
         };
@@ -106,7 +103,6 @@ impl Kernel {
 
     pub fn facts(&self) -> wire::kernel_facts {
         wire::kernel_facts {
-            word_type: self.word_type,
             page_shift: rustix::param::page_size().ilog2(),
             req_sync: self.flag("SYNC"),
             req_meta: self.flag("META"),

@@ -108,6 +108,7 @@ fn load_once(
 ) -> libbpf_rs::Result<Skeleton<'static>> {
     // The skeleton borrows this place, a pointer's worth, and closes the object itself.
     let place: &'static mut MaybeUninit<OpenObject> = Box::leak(Box::new(MaybeUninit::uninit()));
+    wire::CAST_LOADS.store(kernel.casts, Ordering::Relaxed);
     let mut open = SkeletonBuilder::default().open(place)?;
     for mut program in open.open_object_mut().progs_mut() {
         let wanted = program.name() == "introduce"

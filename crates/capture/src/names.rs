@@ -156,7 +156,11 @@ impl Names {
                 .get(..record.kernel_frames as usize)
                 .unwrap_or_default(),
         );
-        let frames = record.user.iter().take(record.user_frames as usize);
+        let frames = record
+            .user
+            .iter()
+            .take(record.user_frames as usize)
+            .take_while(|frame| frame.offset != wire::UNKNOWN);
         let user = frames
             .map(|frame| symbols.user(self.files.get(frame.file).as_deref(), frame.offset))
             .collect();

@@ -23,7 +23,7 @@ const MAX_HELD: usize = 1 << 17;
 pub struct Args {}
 
 enum Line {
-    Call(Call, Account),
+    Call(Box<(Call, Account)>),
     Bio(Rc<Bio>),
     Request(Rc<Served>),
 }
@@ -61,10 +61,13 @@ impl Trace {
     fn print(&self, line: &Line, out: &mut dyn Output) -> std::io::Result<()> {
         let [call_table, bio_table, request_table] = &self.tables;
         match line {
-            Line::Call(call, account) => out.row(
-                call_table,
-                &calls::call_values(call, account, &account.bios_waited_for()),
-            ),
+            Line::Call(ended) => {
+                let (call, account) = &**ended;
+                out.row(
+                    call_table,
+                    &calls::call_values(call, account, &account.bios_waited_for()),
+                )
+            }
             Line::Bio(bio) => out.row(bio_table, &calls::bio_values(bio)),
             Line::Request(served) => {
                 let bios: Vec<u64> = served.shares.iter().map(|share| share.bio.id).collect();
@@ -100,7 +103,7 @@ impl View for Trace {
         let (start_ns, line) = match record {
             Record::Call(call) => {
                 let account = self.linker.call(&call);
-                (call.start_ns, Line::Call(call, account))
+                (call.start_ns, Line::Call(Box::new((call, account))))
             }
             Record::Bio(bio) => (bio.queued_ns, Line::Bio(self.linker.bio(bio))),
             Record::Request(request) => (

@@ -58,7 +58,8 @@ impl Trees {
 
     pub(super) fn add(&mut self, line: Line) {
         match line {
-            Line::Call(call, _) => {
+            Line::Call(ended) => {
+                let call = ended.0;
                 let tree = self.tree(call.id, call.start_ns);
                 tree.call = Some(call);
             }
