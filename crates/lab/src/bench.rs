@@ -1,7 +1,7 @@
 //! CPU time per I/O of each mode, beside a peer. Throughput varies too much to compare tracers by.
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::{env, fs};
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -39,10 +39,6 @@ fn programs(process: &Process) -> BTreeMap<u64, u64> {
     entries.flatten().filter_map(|entry| program(fs::read_to_string(entry.path()).ok()?)).collect()
 }
 
-fn bpf_ns(process: &Process) -> u64 {
-    programs(process).values().sum()
-}
-
 /// The CPU time of all threads. `schedstat` is in nanoseconds, where `stat` is in ticks.
 fn cpu_ns(process: &Process) -> u64 {
     let threads = fs::read_dir(format!("/proc/{}/task", process.pid())).unwrap();
@@ -51,7 +47,7 @@ fn cpu_ns(process: &Process) -> u64 {
 }
 
 fn measure(lab: &Lab, disk: &Disk, tracer: Process) -> Sample {
-    let before = (bpf_ns(&tracer), cpu_ns(&tracer));
+    let before = (programs(&tracer), cpu_ns(&tracer));
     let (_, stat) = disk.during(|| {
         lab.sh(&format!(
             "fio --name=bench --filename={disk} --rw=randread --bs=4k --direct=1 --ioengine=libaio \
@@ -59,7 +55,12 @@ fn measure(lab: &Lab, disk: &Disk, tracer: Process) -> Sample {
             IOS * 4096
         ))
     });
-    let bpf = bpf_ns(&tracer) - before.0;
+    let spent: Vec<u64> = programs(&tracer).iter().map(|(id, ns)| ns - before.0[id]).collect();
+    if env::var_os("PROGRAMS").is_some() {
+        let each: Vec<u64> = spent.iter().map(|ns| ns / stat.reads).collect();
+        eprintln!("ns per I/O of each program, in the order of loading: {each:?}");
+    }
+    let bpf: u64 = spent.iter().sum();
     // The tracer may still be working through its buffers.
     let mut cpu = cpu_ns(&tracer);
     wait_until("the tracer to catch up", || {
@@ -70,6 +71,10 @@ fn measure(lab: &Lab, disk: &Disk, tracer: Process) -> Sample {
     tracer.signal(Signal::INT);
     let ended = tracer.finish();
     assert!(ended.code == Some(0) && bpf > 0, "the tracer failed, or never ran: {}", ended.stderr);
+    // A histogram that missed the I/O would make its tracer look cheap.
+    if let Ok(counted) = lab.sh("awk '$2 == \"->\" && $4 == \":\" { n += $5 } END { print n }' output").parse::<u64>() {
+        assert!(counted >= stat.reads * 9 / 10, "a histogram holds {counted} of {} I/Os", stat.reads);
+    }
     let output: u64 = lab.sh("cat output* | wc -c; rm output*").parse().unwrap();
     let each = |total: u64| total as f64 / stat.reads as f64;
     let dropped = ended.stderr.contains("dropped");

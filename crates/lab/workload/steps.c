@@ -115,6 +115,17 @@ static void unlink_file(char **args)
 	MUST(unlink(args[0]));
 }
 
+static void create_files(char **args)
+{
+	for (long left = number(args[0]); left > 0; left--) {
+		char name[24];
+		snprintf(name, sizeof(name), "%ld", left);
+		int fd = MUST(creat(name, 0644));
+		MUST(write(fd, state.buffer, 3));
+		MUST(close(fd));
+	}
+}
+
 static void discard(char **args)
 {
 	long range[] = {state.offset, number(args[0])};
@@ -225,6 +236,7 @@ static const struct step {
 	{"evict", 0, evict, "drop the file's clean pages from the cache"},
 	{"close", 0, close_file, ""},
 	{"unlink", 1, unlink_file, "PATH"},
+	{"create", 1, create_files, "N: files of 3 bytes, in the current folder"},
 	{"discard", 1, discard, "BYTES"},
 	{"zero", 1, write_zeroes, "BYTES"},
 	{"page-out", 1, page_out, "BYTES: sent to swap"},

@@ -4,7 +4,7 @@ use rustix::process::Signal;
 
 use crate::lab::{Lab, in_guest};
 
-tests!(a_stopped_tracer_counts_what_it_missed, many_blocked_threads);
+tests!(a_stopped_tracer_counts_what_it_missed, many_blocked_threads, more_files_than_a_table_holds);
 
 fn a_stopped_tracer_counts_what_it_missed(lab: &Lab) {
     let disk = lab.disk();
@@ -27,4 +27,14 @@ fn many_blocked_threads(lab: &Lab) {
     let reads = trace.calls("read").with("comm", "threads");
     check_eq!(reads.totals(), (500, 500));
     check_eq!(reads.distinct("tid").len(), 500);
+}
+
+fn more_files_than_a_table_holds(lab: &Lab) {
+    const FILES: u64 = 66_000;
+    lab.sh("mkdir many");
+    let explained = lab.live("explain --path many --buffer-size 32m", &format!("cd many; workload create {FILES}"));
+    let files = explained.lossless().of("file");
+    check_eq!(files.sum("written_bytes"), 3 * FILES);
+    check_eq!(files.with("overflow", true).count(), 1);
+    check_in!(files.count(), 1..FILES);
 }

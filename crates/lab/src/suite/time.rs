@@ -1,10 +1,10 @@
 //! Where a call's time went.
 
-use super::{KIB, MS};
+use super::{KIB, MIB, MS};
 use crate::lab::Lab;
 use crate::rows::{Rows, number};
 
-tests!(the_parts_add_up_beside_another_user, a_cgroup_limit_is_throttling);
+tests!(the_parts_add_up_beside_another_user, a_cgroup_limit_is_throttling; guest: too_many_dirty_pages_is_throttling);
 
 const PARTS: [&str; 6] = ["cpu_ns", "device_ns", "queue_ns", "throttled_ns", "journal_ns", "other_ns"];
 
@@ -69,4 +69,22 @@ fn a_cgroup_limit_is_throttling(lab: &Lab) {
     check_in!(total, 1500 * MS..);
     check_in!(calls.sum("throttled_ns"), total / 2..);
     check_in!(trace.requests("write").sum("device_ns"), 1..total / 2);
+}
+
+/// The flusher thread writes most of the file, while the writer waits for it.
+fn too_many_dirty_pages_is_throttling(lab: &Lab) {
+    let lower = lab.guest_disk("/dev/nvme-512");
+    let volume = lab.volume_on(lab.mapped("slow", &format!("delay {lower} 0 0 {lower} 0 30")), "ext4", "");
+    lab.defer(format!("echo {} >/proc/sys/vm/dirty_ratio", lab.sh("cat /proc/sys/vm/dirty_ratio")));
+    lab.sh("echo 1048576 >/proc/sys/vm/dirty_bytes");
+    let script = format!("workload name writer open w {volume}/file write plain 128 64k");
+    let trace = lab.record(&format!("--disk {} --settle", volume.disk), &script).trace().with("comm", "writer");
+    let calls = trace.calls("write");
+    check_parts_add_up(&calls, "latency_ns");
+    check_in!(calls.sum("throttled_ns"), 30 * MS..);
+    let data = trace.bios("write").with("origin", "writeback").with("disk", &*volume.disk.name);
+    check_eq!(data.sum("bytes"), 8 * MIB);
+    let background = data.with("reason", "background");
+    check_in!(background.sum("bytes"), 4 * MIB.., data.distinct("reason"));
+    check!(background.distinct("submitter_comm").iter().all(|comm| comm.starts_with("kworker")));
 }
