@@ -343,32 +343,37 @@ const DIRTY: u64 = 4;
 
 impl Codec<'_, true> {
     /// Loss is not stored here, but in the frame's summary.
-    pub fn put(&mut self, record: Record) {
+    /// The record is used up, but borrowed, since it is too large to move cheaply.
+    pub fn put(&mut self, record: &mut Record) {
         let kind = match record {
-            Record::Call(mut call) => {
-                self.call(&mut call);
+            Record::Call(call) => {
+                self.call(call);
                 CALL
             }
-            Record::Bio(mut bio) => {
-                self.bio(&mut bio);
+            Record::Bio(bio) => {
+                self.bio(bio);
                 let position = self.bios.len() as u64;
                 self.by_id.insert(bio.id, position);
                 if let Some(call) = bio.blame.call {
                     self.by_call.entry(call).or_insert(position);
                 }
-                self.bios.push(bio);
+                self.bios.push(Bio {
+                    extent: bio.extent.clone(),
+                    blame: std::mem::take(&mut bio.blame),
+                    ..*bio
+                });
                 BIO
             }
-            Record::Request(mut request) => {
-                self.request(&mut request);
+            Record::Request(request) => {
+                self.request(request);
                 REQUEST
             }
-            Record::Sum(mut sum) => {
-                self.fields.sum(&mut sum);
+            Record::Sum(sum) => {
+                self.fields.sum(sum);
                 SUM
             }
-            Record::Dirty(mut dirty) => {
-                self.fields.dirty(&mut dirty);
+            Record::Dirty(dirty) => {
+                self.fields.dirty(dirty);
                 DIRTY
             }
             Record::Loss(_) => return,

@@ -27,6 +27,7 @@ pub enum Column {
 
 const COLUMNS: usize = Column::Dirty as usize + 1;
 
+#[inline(always)]
 pub fn put_varint(bytes: &mut Vec<u8>, mut value: u128) {
     while value >= 0x80 {
         bytes.push(value as u8 | 0x80);

@@ -9,6 +9,8 @@ use crate::columns::{Column, Columns, put_varint};
 use crate::frame::{self, Frame, Summary};
 
 const LEVEL: i32 = 1;
+/// Few enough for a frame's bios and columns to stay in the CPU's cache.
+const FRAME_RECORDS: usize = frame::MAX_RECORDS / 4;
 /// A column this long gets a zstd block, and so an entropy table, of its own.
 const OWN_BLOCK_BYTES: usize = 512;
 
@@ -43,7 +45,8 @@ impl<W: Write> Writer<W> {
     }
 
     /// Of sums, only those of [`OTHERS`] are kept: the rest can be made again from the requests.
-    pub fn push(&mut self, record: Record) -> io::Result<()> {
+    #[inline]
+    pub fn push(&mut self, mut record: Record) -> io::Result<()> {
         match &record {
             Record::Loss(loss) => {
                 self.summary.loss = *loss;
@@ -55,9 +58,9 @@ impl<W: Write> Writer<W> {
         let time_ns = record.time_ns().unwrap_or(0);
         self.summary.end_ns = self.summary.end_ns.max(time_ns);
         self.summary.records += 1;
-        self.codec.put(record);
+        self.codec.put(&mut record);
         let fields = &self.codec.fields;
-        if self.summary.records == frame::MAX_RECORDS
+        if self.summary.records == FRAME_RECORDS
             || fields.links >= MAX_LINKS / 4
             || fields.columns.written[Column::Names as usize].len() >= frame::MAX_BYTES / 4
         {

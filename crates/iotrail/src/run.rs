@@ -138,6 +138,7 @@ impl Run<'_> {
         self.view.report(Period { start_ns, end_ns }, self.out)
     }
 
+    #[inline(always)]
     fn deliver(&mut self, record: Record) -> Result<()> {
         let wanted = match &record {
             Record::Call(_) => self.layers.calls,
