@@ -11,10 +11,11 @@
 /* The bio in flight on a stacking device, by what a bio below it has in common with it. */
 SLOT_TABLE(uppers, u64, 131072)
 
+/* One for each CPU will do: only bio_queue uses it, and that never cuts into itself. */
 struct {
-	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, int);
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, u32);
 	__type(value, struct inquiry);
 } inquiries SEC(".maps");
 
@@ -68,7 +69,7 @@ SHARED int forget_bio(u64 bio)
 		return 0;
 	for (u32 i = 0; state->stack_keys[1] && i < 3; i++)
 		publish_key(state, bio, (i + 2) % 3, 0);
-	return release_bio(bio);
+	return bios_release(bio);
 }
 
 /* Sets the flags that say whether the filters admit the inquiry's record. */
@@ -117,7 +118,7 @@ SHARED int deliver_piece(struct inquiry *inquiry, struct bio_state *state)
 		if (wants.others)
 			disk_state_of(record->extent.disk);
 	} else {
-		record->id = new_id();
+		record->id = id_in_lane(LANE_QUEUE);
 		if (charged_task(blame) != charged_task(&state->blame)) {
 			lend_bytes(&record->extent, charged_task(blame), bytes);
 			state->lent_bytes += bytes;
@@ -250,13 +251,10 @@ static __always_inline void start_bio(struct bio_state *state, struct extent *ex
 	state->blame.offset = UNKNOWN;
 }
 
-/* Ends the queueing of a bio that is to be shown. */
-SHARED int open_bio(struct bio_state *state, int bio_based)
+/* On a bio-based device, queueing is all the issue that there is. */
+SHARED int issue_bio(struct bio_state *state)
 {
 	if (!state)
-		return 0;
-	count(COUNT_OPENED);
-	if (!bio_based || !(wants.seeks || wants.depth))
 		return 0;
 	struct request_state request = {.seek = UNKNOWN};
 	request.record.extent = state->extent;
@@ -267,17 +265,22 @@ SHARED int open_bio(struct bio_state *state, int bio_based)
 	return 0;
 }
 
+static __always_inline int open_bio(struct bio_state *state, bool bio_based)
+{
+	return bio_based && (wants.seeks || wants.depth) ? issue_bio(state) : 0;
+}
+
 /* For views that need no owners: only times are kept. */
 static __always_inline int queue_unowned(struct bio *bio)
 {
 	bool bio_based = is_bio_based(PEEK(bio, bi_bdev));
 	if (!bio_based && (!wants.bio_state || wants.write_owners_only))
-		return wants.bio_state ? release_bio((u64)bio) : 0;
+		return wants.bio_state ? bios_release((u64)bio) : 0;
 	struct extent extent;
 	describe_bio(&extent, bio);
 	if (!disk_is_listed(extent.disk, extent.partition))
 		return 0;
-	release_bio((u64)bio);
+	bios_release((u64)bio);
 	struct bio_state *state = bios_claim(bio);
 	if (!state)
 		return 0;
@@ -300,12 +303,10 @@ int bio_queue(u64 *ctx)
 		return 0;
 	if (wants.write_owners_only && op_of(PEEK(bio, bi_opf)) != REQ_OP_WRITE)
 		return queue_unowned(bio);
-	struct inquiry *inquiry = bpf_task_storage_get(&inquiries, bpf_get_current_task_btf(), NULL,
-						       BPF_LOCAL_STORAGE_GET_F_CREATE);
-	if (!inquiry) {
-		count(COUNT_UNTRACKED);
+	u32 zero = 0;
+	struct inquiry *inquiry = bpf_map_lookup_elem(&inquiries, &zero);
+	if (!inquiry)
 		return 0;
-	}
 	*inquiry = (struct inquiry){.bio = (u64)bio};
 	struct bio_record *record = &inquiry->record;
 	describe_bio(&record->extent, bio);
@@ -334,7 +335,7 @@ int bio_queue(u64 *ctx)
 	if (!state)
 		return 0;
 	start_bio(state, &record->extent, record->head.ts);
-	state->id = wants.bios ? new_id() : 1;
+	state->id = wants.bios ? id_in_lane(LANE_QUEUE) : 1;
 	state->parent = record->parent;
 	deliver_bio(inquiry, state);
 	if (bio_based)
@@ -414,7 +415,7 @@ int bio_split(u64 *ctx)
 					    : 0;
 	if (rest == front)
 		return 0;
-	release_bio((u64)front);
+	bios_release((u64)front);
 	struct bio_state *part = bios_claim(front);
 	if (!part)
 		return 0;
@@ -422,8 +423,7 @@ int bio_split(u64 *ctx)
 	part->link_flags |= LINK_SPLIT;
 	part->lent_bytes = min(whole->lent_bytes, PEEK(front, bi_iter.bi_size));
 	whole->lent_bytes -= part->lent_bytes;
-	if (part->blame.flags & BLAME_SHOWN)
-		count(COUNT_OPENED);
+
 	return 0;
 }
 
@@ -468,7 +468,7 @@ int bio_complete(u64 *ctx)
 	bool bio_based = state->stack_keys[1] || is_bio_based(PEEK(bio, bi_bdev));
 	if (running && state->blame.flags & BLAME_SHOWN && (bio_based || status != BLK_STS_AGAIN)) {
 		struct request_state request;
-		begin_request(&request, &state->extent);
+		begin_request(&request, &state->extent, LANE_SHARED);
 		struct request_record *record = &request.record;
 		record->flags = REQUEST_BIO_BASED;
 		record->status = status;
@@ -479,7 +479,7 @@ int bio_complete(u64 *ctx)
 		request.seek = state->seek;
 		request.depth = state->depth;
 		if (bio_based || status)
-			finish_request(&request);
+			finish_request(&request, false);
 	}
 	return forget_bio((u64)bio);
 }

@@ -114,6 +114,8 @@ SHARED int join_current_call(struct inquiry *inquiry, struct task_state *state, 
 		return join_call(inquiry, second);
 	if (call->record.id && call->record.op != OP_FAULT)
 		return join_call(inquiry, call);
+	if (!wants.calls)
+		return false;
 	if (join_operation(inquiry, current_operation(state), mapping))
 		return true;
 	return inquiry->record.blame.origin == ORIGIN_READAHEAD && call->mapping == mapping &&
@@ -268,17 +270,18 @@ SHARED int blame_direct(struct inquiry *inquiry, struct task_state *state)
 			file = 0;
 	}
 	blame->origin = file ? ORIGIN_DIRECT : ORIGIN_OTHER;
-	u64 mapping = file ? (u64)data_mapping(file) : 0;
+	u64 mapping = file && (wants.calls || relayed) ? (u64)data_mapping(file) : 0;
 	if (file && wants.files) {
 		struct operation *operation = wants.calls ? operations_find((void *)kiocb) : NULL;
 		blame->file = operation ? operation->call.record.file : 0;
 		if (!blame->file)
 			blame->file = file_id(file);
-		blame->offset = direct_offset(inquiry, file, dio);
+		if (wants.bios)
+			blame->offset = direct_offset(inquiry, file, dio);
 	}
 	if (dio && relayed && is_loop_worker())
 		return blame_loop(inquiry, mapping, PEEK((struct kiocb *)kiocb, ki_pos));
-	if (join_operation(inquiry, kiocb, 0))
+	if (wants.calls && join_operation(inquiry, kiocb, 0))
 		return 0;
 	if (!relayed)
 		return join_current_call(inquiry, state, mapping);

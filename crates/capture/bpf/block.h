@@ -21,7 +21,7 @@ struct bio_state {
 	u16 link_flags;
 	u8 requeues;
 	/* Set from a stacking driver's remap until the bio is queued. */
-	bool inherited;
+	u8 inherited;
 	/* Where the bios below this one find it. */
 	u64 stack_keys[3];
 };
@@ -52,12 +52,18 @@ static __always_inline u32 disk_number(struct gendisk *disk)
 	return PEEK2(disk, part0, bd_dev);
 }
 
-SHARED int disk_is_listed(u32 disk, u32 partition)
+SHARED int disk_is_listed_later(u32 disk, u32 partition)
 {
 	for (u32 i = 0; i < MAX_FILTER_VALUES && i < filters.disk_count; i++)
 		if (filters.disks[i] == disk || filters.disks[i] == partition)
 			return true;
-	return !filters.disk_count;
+	return false;
+}
+
+static __always_inline bool disk_is_listed(u32 disk, u32 partition)
+{
+	return !filters.disk_count || filters.disks[0] == disk ||
+	       disk_is_listed_later(disk, partition);
 }
 
 /* The task that filters and sums go by. */

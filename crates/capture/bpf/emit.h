@@ -38,13 +38,19 @@ static __always_inline void count(enum counter counter)
 }
 
 /* Unique across CPUs and kinds of record, and never zero. */
-static __always_inline u64 new_id(void)
+static __always_inline u64 id_in_lane(enum lane lane)
 {
 	struct cpu_state *cpu = this_cpu();
 	if (!cpu)
 		return 0;
-	u64 serial = __sync_fetch_and_add(&cpu->next_id, 1);
-	return serial * wants.cpus + bpf_get_smp_processor_id() + 1;
+	u64 serial = lane == LANE_SHARED ? __sync_fetch_and_add(&cpu->next_ids[lane], 1)
+					 : cpu->next_ids[lane]++;
+	return (serial * LANES + lane) * wants.cpus + bpf_get_smp_processor_id() + 1;
+}
+
+static __always_inline u64 new_id(void)
+{
+	return id_in_lane(LANE_SHARED);
 }
 
 /* Waking the reader costs more than a record, so it is woken once in `wake_bytes`. */

@@ -18,6 +18,19 @@ struct {
 	__type(value, struct loop_queue);
 } loop_queues SEC(".maps");
 
+/* Giving a loop device another file freezes its queue, which takes longer than this. */
+#define LOOP_RECHECK_NS 500000
+
+static __always_inline bool loop_is_due(u32 disk, u64 now)
+{
+	struct cpu_state *cpu = this_cpu();
+	if (!cpu || (cpu->loop_disk == disk && now - cpu->loop_noted_ns < LOOP_RECHECK_NS))
+		return false;
+	cpu->loop_disk = disk;
+	cpu->loop_noted_ns = now;
+	return true;
+}
+
 SHARED int note_loop_queue(u64 address)
 {
 	if (!HAS(struct loop_device, lo_backing_file))

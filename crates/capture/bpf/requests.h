@@ -7,17 +7,30 @@
 
 #define MAX_BIOS_PER_REQUEST (1 << 16)
 
-static __always_inline void begin_request(struct request_state *state, struct extent *extent)
+static __always_inline void begin_request(struct request_state *state, struct extent *extent,
+					  enum lane lane)
 {
 	*state = (struct request_state){.seek = UNKNOWN};
 	state->record.head.kind = KIND_REQUEST;
 	state->record.extent = *extent;
 	state->record.blame.offset = UNKNOWN;
 	if (wants.requests)
-		state->record.id = new_id();
+		state->record.id = id_in_lane(lane);
 }
 
-SHARED int finish_request(struct request_state *state)
+/* With only times to keep, a request writes just the first cache line of its slot. */
+static __always_inline void reuse_request(struct request_state *state, struct extent *extent)
+{
+	struct request_record *record = &state->record;
+	record->extent = *extent;
+	if (record->requeues | record->status | record->flags)
+		record->requeues = record->status = record->flags = 0;
+	if (wants.seeks)
+		state->seek = UNKNOWN;
+}
+
+/* `alone`: called by block_rq_complete, which has sums to itself. */
+SHARED int finish_request(struct request_state *state, int alone)
 {
 	if (!state)
 		return 0;
@@ -27,7 +40,7 @@ SHARED int finish_request(struct request_state *state)
 	if (wants.requests)
 		send_or_count(&state->record, sizeof(state->record));
 	if (wants.tally_count)
-		tally_all(state);
+		tally_all(state, alone);
 	return 0;
 }
 
@@ -45,12 +58,11 @@ SHARED int take_bio(struct request_state *request, u64 address, int for_flush)
 		return false;
 	struct request_record *record = &request->record;
 	struct bio *bio = (void *)address;
-	struct link_record more = {.head = {record->issued_ns, KIND_LINK}, .request = record->id};
-	more.link.bio = state->id;
+	struct link link = {.bio = state->id};
 	if (!for_flush) {
-		more.link.sector = PEEK(bio, bi_iter.bi_sector);
-		more.link.bytes = PEEK(bio, bi_iter.bi_size);
-		more.link.flags = state->link_flags;
+		link.sector = PEEK(bio, bi_iter.bi_sector);
+		link.bytes = PEEK(bio, bi_iter.bi_size);
+		link.flags = state->link_flags;
 		record->requeues += state->requeues;
 		record->splits += !!(state->link_flags & LINK_SPLIT);
 		keep_earliest(&record->queued_ns, state->queued_ns);
@@ -58,39 +70,30 @@ SHARED int take_bio(struct request_state *request, u64 address, int for_flush)
 		keep_earliest(&record->inserted_ns, state->inserted_ns);
 	}
 	/* The parts of a split bio give up its lent bytes in turn. */
-	u32 lent = min(state->lent_bytes, more.link.bytes);
+	u32 lent = min(state->lent_bytes, link.bytes);
 	if (!(state->blame.flags & BLAME_SHOWN)) {
-		request->lent_bytes += more.link.bytes;
+		request->lent_bytes += link.bytes;
 		return true;
 	}
 	if (!(record->blame.flags & BLAME_SHOWN)) {
 		record->blame = state->blame;
 		if (record->blame.offset != UNKNOWN && !(state->blame.flags & BLAME_SHARED))
-			record->blame.offset += (more.link.sector - state->extent.sector)
+			record->blame.offset += (link.sector - state->extent.sector)
 						<< SECTOR_SHIFT;
-		record->link = more.link;
+		record->link = link;
 	} else {
 		if (charged_task(&state->blame) != charged_task(&record->blame)) {
-			lend_bytes(&record->extent, charged_task(&state->blame),
-				   more.link.bytes - lent);
-			lent = more.link.bytes;
+			lend_bytes(&record->extent, charged_task(&state->blame), link.bytes - lent);
+			lent = link.bytes;
 		}
 		if (lent || state->blame.file != record->blame.file)
 			record->blame.flags |= BLAME_SHARED;
+		struct link_record more = {{record->issued_ns, KIND_LINK}, record->id, link};
 		if (wants.bios && !send(&more, sizeof(more)))
 			count(COUNT_UNLINKED);
 	}
 	request->lent_bytes += lent;
 	return true;
-}
-
-/* A bio's part is over. Its state goes, and it is in flight no more. */
-SHARED int release_bio(u64 bio)
-{
-	struct bio_state *state = bios_find((void *)bio);
-	if (state && state->blame.flags & BLAME_SHOWN)
-		count(COUNT_CLOSED);
-	return state ? bios_release(bio) : 0;
 }
 
 struct bio_walk {
@@ -112,7 +115,7 @@ static long take_next_bio(u32 index, struct bio_walk *walk)
 	if (wants.bio_state && take_bio(walk->request, bio, false)) {
 		walk->known = true;
 		if (!walk->keep)
-			release_bio(bio);
+			bios_release(bio);
 	}
 	return 0;
 }
@@ -155,11 +158,13 @@ SHARED int describe_request(struct extent *extent, u64 address)
 	extent->disk = disk_number(disk);
 	extent->bytes = PEEK(request, __data_len);
 	extent->sector = PEEK(request, __sector);
+	if (!wants.requests && disk_is_listed(extent->disk, extent->disk))
+		return true;
 	struct bio *bio = PEEK(request, bio);
 	if (op_of(extent->opf) == REQ_OP_FLUSH)
 		bio = PEEK(waiting_request(LOAD(u64, flush_waiters(address))), biotail);
 	extent->partition = PEEK2(bio, bi_bdev, bd_dev);
-	return !filters.disk_count || disk_is_listed(extent->disk, extent->partition);
+	return disk_is_listed(extent->disk, extent->partition);
 }
 
 /* False if the request is not to be shown. */
@@ -193,12 +198,14 @@ int request_issue(u64 *ctx)
 	struct extent extent = {};
 	if (!running || !describe_request(&extent, (u64)request))
 		return 0;
-	if (wants.owners && extent.disk >> MINOR_BITS == LOOP_MAJOR)
-		note_loop_queue((u64)request);
+
 	struct request_state *state = requests_claim(request);
 	if (!state)
 		return 0;
 	u64 now = bpf_ktime_get_ns();
+	if (wants.owners && extent.disk >> MINOR_BITS == LOOP_MAJOR &&
+	    loop_is_due(extent.disk, now))
+		note_loop_queue((u64)request);
 	if (state->record.issued_ns) {
 		if (state->record.flags & REQUEST_REQUEUED) {
 			state->record.flags &= ~REQUEST_REQUEUED;
@@ -206,18 +213,21 @@ int request_issue(u64 *ctx)
 			return 0;
 		}
 		count(COUNT_UNFINISHED);
-		count(COUNT_CLOSED);
 	}
-	begin_request(state, &extent);
+	if (wants.bio_state || wants.requests) {
+		begin_request(state, &extent, LANE_ISSUE);
+		state->record.segments = PEEK(request, nr_phys_segments);
+	} else {
+		reuse_request(state, &extent);
+	}
 	state->record.issued_ns = now;
-	state->record.segments = PEEK(request, nr_phys_segments);
 	if ((wants.bio_state || wants.requests) && !link_request(state, (u64)request)) {
 		state->record.issued_ns = 0;
 		return requests_release((u64)request);
 	}
 	if (wants.seeks || wants.depth)
 		note_disk_activity(state, true);
-	count(COUNT_OPENED);
+
 	return 0;
 }
 
@@ -227,7 +237,7 @@ static __always_inline int complete_unmatched(struct request *request, u32 statu
 	struct extent extent = {};
 	/* The end of a flush sequence, whose data and flushes have each completed already. */
 	if (!bytes && op_of(PEEK(request, cmd_flags)) <= REQ_OP_WRITE)
-		return release_bio((u64)PEEK(request, biotail));
+		return bios_release((u64)PEEK(request, biotail));
 	if (!describe_request(&extent, address) || bytes < extent.bytes)
 		return 0;
 	u64 started = PEEK(request, start_time_ns);
@@ -241,13 +251,13 @@ static __always_inline int complete_unmatched(struct request *request, u32 statu
 	struct request_state *state = requests_claim(request);
 	if (!state)
 		return 0;
-	begin_request(state, &extent);
+	begin_request(state, &extent, LANE_SHARED);
 	state->record.status = status;
 	/* A request that a driver refuses ends without an issue, but its bios are known. */
 	if (link_request(state, address)) {
 		if (!(state->record.blame.flags & BLAME_SHOWN))
 			count(COUNT_UNMATCHED);
-		finish_request(state);
+		finish_request(state, true);
 	}
 	return requests_release(address);
 }
@@ -267,8 +277,7 @@ int request_complete(u64 *ctx)
 	/* __data_len is what remains, so anything less is a partial completion. */
 	if (bytes < PEEK(request, __data_len))
 		return 0;
-	finish_request(state);
-	count(COUNT_CLOSED);
+	finish_request(state, true);
 	state->record.issued_ns = 0;
 	return requests_release((u64)request);
 }

@@ -15,15 +15,28 @@ static __always_inline u32 slot_index(u64 key)
 	return (key * 0x9E3779B97F4A7C15ULL) >> (64 - SLOT_BITS);
 }
 
+/* Whoever takes the word next must see all that was written before. x86 keeps stores in order. */
+static __always_inline void give_up(u64 *word)
+{
+#ifdef __TARGET_ARCH_x86
+	barrier();
+	*(volatile u64 *)word = 0;
+#else
+	__sync_lock_test_and_set(word, 0);
+#endif
+}
+
 /* Defines NAME_find, NAME_claim (whose value may hold old contents) and NAME_release. */
 #define SLOT_TABLE(name, value_type, spill_entries)                                                \
 	struct name##_slot {                                                                       \
 		u64 key;                                                                           \
 		u64 spills;                                                                        \
 		value_type value;                                                                  \
-	};                                                                                         \
+	} __attribute__((aligned(64)));                                                            \
 	struct {                                                                                   \
 		__uint(type, BPF_MAP_TYPE_ARRAY);                                                  \
+		/* This starts the slots on a cache line. */                                       \
+		__uint(map_flags, BPF_F_MMAPABLE);                                                 \
 		__uint(max_entries, 1 << SLOT_BITS);                                               \
 		__type(key, u32);                                                                  \
 		__type(value, struct name##_slot);                                                 \
@@ -75,7 +88,7 @@ static __always_inline u32 slot_index(u64 key)
 		if (!slot)                                                                         \
 			return 0;                                                                  \
 		if (slot->key == key)                                                              \
-			__sync_lock_test_and_set(&slot->key, 0);                                   \
+			give_up(&slot->key);                                                       \
 		else if (slot->spills && !bpf_map_delete_elem(&name##_spills, &key))               \
 			__sync_fetch_and_add(&slot->spills, -1);                                   \
 		return 0;                                                                          \

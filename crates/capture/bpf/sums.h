@@ -59,7 +59,11 @@ static __always_inline struct disk_state *disk_state_of(u32 disk)
 	return bpf_map_lookup_elem(&disk_states, &disk);
 }
 
-/* A full table costs no exactness: the sum travels through the ring instead. */
+/*
+ * A key whose `cpu` is set comes from the one program that uses such keys, which cannot cut into
+ * itself and so needs no atomics. Only its requests have merges, splits and requeues. A full
+ * table costs no exactness: the sum travels through the ring instead.
+ */
 SHARED int add_sum(struct sum_record *sum)
 {
 	u32 zero = 0;
@@ -68,21 +72,25 @@ SHARED int add_sum(struct sum_record *sum)
 		return 0;
 	/* Older verifiers take a key only from the stack or a map. */
 	struct sum_key key = sum->key;
-	key.cpu = bpf_get_smp_processor_id();
+	bool alone = key.cpu;
+	key.cpu = 2 * bpf_get_smp_processor_id() + alone;
 	struct sum_value *total = bpf_map_lookup_elem(table, &key);
 	if (!total) {
 		bpf_map_update_elem(table, &key, &blank_sum, BPF_NOEXIST);
 		total = bpf_map_lookup_elem(table, &key);
 	}
-	if (total) {
+	if (total && alone) {
+		total->count += sum->value.count;
+		total->bytes += sum->value.bytes;
+		total->total += sum->value.total;
+		total->merges += sum->value.merges;
+		total->splits += sum->value.splits;
+		total->requeues += sum->value.requeues;
+	} else if (total) {
 		__sync_fetch_and_add(&total->count, sum->value.count);
 		__sync_fetch_and_add(&total->bytes, sum->value.bytes);
 		__sync_fetch_and_add(&total->total, sum->value.total);
-		if (sum->value.merges | sum->value.splits | sum->value.requeues) {
-			__sync_fetch_and_add(&total->merges, sum->value.merges);
-			__sync_fetch_and_add(&total->splits, sum->value.splits);
-			__sync_fetch_and_add(&total->requeues, sum->value.requeues);
-		}
+
 	} else {
 		sum->head = (struct head){.ts = bpf_ktime_get_ns(), .kind = KIND_SUM};
 		send_or_count(sum, sizeof(*sum));
@@ -185,14 +193,14 @@ static __always_inline void key_by_extent(struct sum_key *key, u32 by, struct ex
 		key->opf |= extent->opf & facts.req_named;
 }
 
-static __always_inline void tally_request(struct request_state *request, u32 index)
+static __always_inline void tally_request(struct request_state *request, u32 index, bool alone)
 {
 	const volatile struct tally *tally = &wants.tallies[index];
 	struct request_record *record = &request->record;
 	struct extent *extent = &record->extent;
 	u32 by = tally->by;
 	struct sum_record sum = {
-		.key.tally = index,
+		.key = {.tally = index, .cpu = alone},
 		.value = {1, extent->bytes, 0, record->merges, record->splits, record->requeues}};
 	key_by_extent(&sum.key, by, extent);
 	if (by & BY_OWNER) {
@@ -225,10 +233,10 @@ static __always_inline void tally_request(struct request_state *request, u32 ind
 	add_sum(&sum);
 }
 
-SHARED int tally_all(struct request_state *request)
+static __always_inline int tally_all(struct request_state *request, bool alone)
 {
-	for (u32 i = 0; request && i < MAX_TALLIES && i < wants.tally_count; i++)
-		tally_request(request, i);
+	for (u32 i = 0; i < MAX_TALLIES && i < wants.tally_count; i++)
+		tally_request(request, i, alone);
 	return 0;
 }
 

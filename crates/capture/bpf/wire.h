@@ -43,8 +43,7 @@ enum counter {
 	COUNT_UNTRACKED,
 	COUNT_UNMATCHED,
 	COUNT_UNFINISHED,
-	COUNT_OPENED,
-	COUNT_CLOSED,
+
 	COUNTERS,
 };
 
@@ -267,12 +266,12 @@ enum request_flag {
 
 struct request_record {
 	struct head head;
+	u64 issued_ns;
+	struct extent extent;
 	u64 id;
 	u64 queued_ns;
 	u64 allocated_ns;
 	u64 inserted_ns;
-	u64 issued_ns;
-	struct extent extent;
 	struct blame blame;
 	struct link link;
 	u16 merges;
@@ -459,8 +458,20 @@ struct wants {
 	struct tally tallies[MAX_TALLIES];
 };
 
+/* A program never cuts into itself, so one with a lane of ids to itself needs no atomics. */
+enum lane {
+	LANE_SHARED,
+	LANE_QUEUE,
+	LANE_ISSUE,
+	LANES,
+};
+
 struct cpu_state {
-	u64 next_id;
+	u64 next_ids[LANES];
+
 	u64 bytes_sent;
+	/* The loop device whose backing file was last looked at, and when. */
+	u64 loop_disk;
+	u64 loop_noted_ns;
 	u64 counters[COUNTERS];
 };

@@ -72,6 +72,7 @@ fn spelled_path(directory: &Known<File>, name: &str) -> Option<String> {
 
 impl Decoder {
     /// `None` for a record that only adds to what the decoder knows.
+    #[inline(always)]
     pub fn decode(&mut self, bytes: &[u8]) -> Option<Record> {
         match kind(wire::head::read(bytes)?.kind) {
             kind::KIND_CALL => {
@@ -174,6 +175,7 @@ impl Decoder {
         })
     }
 
+    #[inline(always)]
     fn extent(&mut self, extent: &wire::extent) -> Extent {
         let (mut op, flags) = self.kernel.operation(extent.opf);
         // A flush is submitted as an empty write.
@@ -195,6 +197,7 @@ impl Decoder {
         }
     }
 
+    #[inline(always)]
     fn blame(&mut self, blame: &wire::blame) -> Blame {
         let flags = [
             (blame_flag::BLAME_BELOW, BlameFlags::BELOW),
@@ -244,6 +247,7 @@ impl Decoder {
         }
     }
 
+    #[inline(always)]
     fn bio(&mut self, bio: &wire::bio_record) -> Bio {
         Bio {
             id: bio.id,
@@ -269,16 +273,18 @@ impl Decoder {
             .push(link(&record.link));
     }
 
+    #[inline(always)]
     fn request(&mut self, record: &wire::request_record) -> Request {
         let bio_based = u32::from(record.flags) & wire::request_flag::REQUEST_BIO_BASED.0 != 0;
         let mut request = Request {
             id: record.id,
             extent: self.extent(&record.extent),
             blame: self.blame(&record.blame),
-            links: nonzero(record.link.bio)
-                .map(|_| link(&record.link))
-                .into_iter()
-                .collect(),
+            links: if record.link.bio == 0 {
+                Default::default()
+            } else {
+                [link(&record.link)].into()
+            },
             bio_based,
             queued_ns: self.stage(record.queued_ns),
             allocated_ns: self.stage(record.allocated_ns),

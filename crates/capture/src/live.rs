@@ -115,7 +115,7 @@ impl Live {
         let (probes, mut missing) = probes::select(&plan, &kernel)?;
         let wants = wire::wants {
             cpus,
-            wake_bytes: (ring_bytes / 4).min(1 << 18),
+            wake_bytes: (ring_bytes / 4).min(1 << 17),
             ..probes::wants(&plan, needs, &scope.filter)
         };
         let mut loaded = Loaded::load(&kernel, &scope, &wants, probes, &mut missing)?;
@@ -217,7 +217,9 @@ impl Live {
         let decoder = &mut self.decoder;
         self.rings
             .drain(decoder.origin_ns.saturating_add(until_ns), |bytes| {
-                records.extend(decoder.decode(bytes))
+                if let Some(record) = decoder.decode(bytes) {
+                    records.push(record);
+                }
             })
     }
 
@@ -255,11 +257,6 @@ impl Live {
             .collect())
     }
 
-    fn in_flight(&self) -> Result<u64> {
-        let count = self.loaded.counters()?;
-        Ok(count(counter::COUNT_OPENED).saturating_sub(count(counter::COUNT_CLOSED)))
-    }
-
     fn report_loss(&mut self, ended: bool, records: &mut Vec<Record>) -> Result<()> {
         let count = self.loaded.counters()?;
         let loss = Loss {
@@ -270,7 +267,7 @@ impl Live {
             unlinked: count(counter::COUNT_UNLINKED) + self.decoder.unlinked,
             unnamed: self.decoder.names.unnamed,
             recursion_misses: self.loaded.recursion_misses(),
-            in_flight: if ended { self.in_flight()? } else { 0 },
+            in_flight: if ended { self.loaded.in_flight()? } else { 0 },
             ..Loss::default()
         };
         if ended || loss != self.loss {
@@ -302,7 +299,7 @@ impl Live {
             };
         } else if self.now_ns() >= until_ns
             || !self.info.filter.follow_command
-            || self.in_flight()? == 0
+            || self.loaded.in_flight()? == 0
         {
             self.stop();
         }

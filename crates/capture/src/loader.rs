@@ -94,6 +94,23 @@ fn recursion_misses(program: BorrowedFd<'_>) -> u64 {
     info.recursion_misses
 }
 
+/// How many values in a `SLOT_TABLE` pass the test. A slot is a key, a count and then the value.
+fn count_slots(
+    slots: &impl MapCore,
+    spills: &impl MapCore,
+    test: impl Fn(&[u8]) -> bool,
+) -> Result<u64> {
+    let cannot = failed("read what is in flight");
+    let slots = slots
+        .lookup_batch(4096, MapFlags::ANY, MapFlags::ANY)
+        .map_err(&cannot)?;
+    let spills = spills
+        .lookup_batch(256, MapFlags::ANY, MapFlags::ANY)
+        .map_err(&cannot)?;
+    let held = slots.filter(|(_, slot)| slot[..8] != [0; 8] && test(&slot[16..]));
+    Ok((held.count() + spills.filter(|(_, value)| test(value)).count()) as u64)
+}
+
 pub struct Loaded {
     links: Vec<Link>,
     probes: Vec<&'static Probe>,
@@ -276,6 +293,20 @@ impl Loaded {
                 .map(|state| state.counters[counter.0 as usize])
                 .sum()
         })
+    }
+
+    /// Requests, and bios that no request has taken yet, that passed the filters and have not ended.
+    pub fn in_flight(&self) -> Result<u64> {
+        let maps = &self.skeleton.maps;
+        let shown = |bytes: &[u8]| {
+            wire::bio_state::read(bytes).is_some_and(|bio| {
+                u32::from(bio.blame.flags) & wire::blame_flag::BLAME_SHOWN.0 != 0
+            })
+        };
+        Ok(
+            count_slots(&maps.requests_slots, &maps.requests_spills, |_| true)?
+                + count_slots(&maps.bios_slots, &maps.bios_spills, shown)?,
+        )
     }
 
     pub fn recursion_misses(&self) -> u64 {

@@ -16,6 +16,8 @@ const GENERATION: usize = 1 << 17;
 struct Recent<K, T> {
     young: FxHashMap<K, Rc<T>>,
     old: FxHashMap<K, Rc<T>>,
+    /// Most records name what the one before them did.
+    last: Option<(K, Rc<T>)>,
 }
 
 impl<K: Copy + Eq + Hash, T> Recent<K, T> {
@@ -23,6 +25,7 @@ impl<K: Copy + Eq + Hash, T> Recent<K, T> {
         Self {
             young: FxHashMap::default(),
             old: FxHashMap::default(),
+            last: None,
         }
     }
 
@@ -33,7 +36,15 @@ impl<K: Copy + Eq + Hash, T> Recent<K, T> {
         self.young.insert(id, value);
     }
 
+    #[inline(always)]
     fn get(&mut self, id: K) -> Known<T> {
+        if self.last.as_ref().is_none_or(|(last, _)| *last != id) {
+            self.last = Some((id, self.find(id)?));
+        }
+        self.last.as_ref().map(|(_, value)| value.clone())
+    }
+
+    fn find(&mut self, id: K) -> Known<T> {
         if let Some(value) = self.young.get(&id) {
             return Some(value.clone());
         }
@@ -173,6 +184,7 @@ impl Names {
         found
     }
 
+    #[inline(always)]
     pub fn task(&mut self, id: u32) -> Known<Task> {
         if id == 0 {
             None
@@ -181,6 +193,7 @@ impl Names {
         }
     }
 
+    #[inline(always)]
     pub fn file(&mut self, id: u64) -> Known<File> {
         if id == 0 {
             None
@@ -189,6 +202,7 @@ impl Names {
         }
     }
 
+    #[inline(always)]
     pub fn stack(&mut self, id: u64) -> Known<Stack> {
         if id == 0 {
             None

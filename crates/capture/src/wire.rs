@@ -72,6 +72,7 @@ plain!(
     request_record
 );
 plain!(
+    bio_state,
     sum_record,
     sum_key,
     sum_value,

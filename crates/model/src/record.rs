@@ -1,6 +1,7 @@
 //! The records that every source yields. Times are nanoseconds since tracing began.
 
 use std::rc::Rc;
+use std::sync::OnceLock;
 
 use bitflags::bitflags;
 use serde::{Deserialize, Serialize};
@@ -253,12 +254,21 @@ pub struct Extent {
 
 impl Extent {
     /// The letters that blktrace shows, such as `WS` or `FWFM`.
-    pub fn rwbs(&self) -> String {
+    pub fn rwbs(&self) -> &'static str {
         rwbs(self.op, self.flags)
     }
 }
 
-pub fn rwbs(op: BlockOp, flags: BlockFlags) -> String {
+pub fn rwbs(op: BlockOp, flags: BlockFlags) -> &'static str {
+    const FLAG_SETS: usize = BlockFlags::all().bits() as usize + 1;
+    // Spelled once each, since every streamed row has them.
+    static KNOWN: [OnceLock<Box<[OnceLock<String>]>>; BlockOp::ALL.len()] =
+        [const { OnceLock::new() }; _];
+    let by_flags = KNOWN[op as usize].get_or_init(|| vec![OnceLock::new(); FLAG_SETS].into());
+    by_flags[flags.bits() as usize % FLAG_SETS].get_or_init(|| spell(op, flags))
+}
+
+fn spell(op: BlockOp, flags: BlockFlags) -> String {
     let mut letters = String::new();
     if flags.contains(BlockFlags::PREFLUSH) && op != BlockOp::Flush {
         letters.push('F');

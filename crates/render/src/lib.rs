@@ -7,6 +7,7 @@ use model::{Histogram, Output, Table, Value};
 mod csv;
 mod json;
 mod plain;
+mod short;
 #[cfg(test)]
 mod tests;
 mod text;

@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use model::{Column, Histogram, Output, Style, Table, Value, text, units};
 
-use crate::Lines;
 use crate::plain::{bucket_list, int, is_simple, join};
+use crate::{Lines, short};
 
 const BAR_WIDTH: usize = 40;
 
@@ -27,7 +27,7 @@ impl Text {
         let padding = width.saturating_sub(write(line));
         let end = line.len();
         line.resize(end + padding + 1, b' ');
-        if padding > 0 && !column.left && !matches!(column.style, Style::Text | Style::Cut) {
+        if padding > 0 && !short::is_left(column) {
             line.copy_within(start..end, start + padding);
             line[start..start + padding].fill(b' ');
         }
@@ -59,9 +59,11 @@ impl Output for Text {
     fn row(&mut self, table: &Table, values: &[Value<'_>]) -> io::Result<()> {
         debug_assert_eq!(table.columns.len(), values.len(), "{}", table.name);
         for (index, column) in shown(table) {
-            self.cell(column, column.width.into(), |line| {
-                write_value(line, column, &values[index])
-            });
+            if !short::cell(&mut self.lines.line, column, &values[index]) {
+                self.cell(column, column.width.into(), |line| {
+                    write_value(line, column, &values[index])
+                });
+            }
         }
         self.end_row()
     }
