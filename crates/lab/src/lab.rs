@@ -78,7 +78,7 @@ impl Lab {
     /// A shell in the folder, with `iotrail` and `workload` on its path.
     fn shell(&self, script: &str) -> Command {
         let inherited = env::var("PATH").unwrap_or_default();
-        let path = format!("{}:{}:/usr/sbin:/usr/bin:/sbin:/bin:{inherited}", self.path("bin"), env!("OUT_DIR"));
+        let path = format!("{}:{}:{inherited}:/usr/sbin:/sbin", self.path("bin"), env!("OUT_DIR"));
         let mut shell = Command::new("/bin/sh");
         shell.args(["-ec", script]).current_dir(self.folder()).env("PATH", path).env("LC_ALL", "C");
         shell.env_remove("SUDO_UID").env_remove("SUDO_GID");

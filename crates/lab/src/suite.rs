@@ -17,17 +17,29 @@ const MS: u64 = 1_000_000;
 pub struct Test {
     name: &'static str,
     run: fn(&Lab),
-    /// It needs drivers or disks that only a guest is sure to have, or changes the whole system.
-    guest_only: bool,
+    place: Place,
 }
 
-/// Lists a file's tests: those that run on any kernel, then those that run only in a guest.
+#[derive(PartialEq)]
+enum Place {
+    Anywhere,
+    /// It needs drivers or disks that only a guest is sure to have, or changes the whole system.
+    Guest,
+    /// It would take minutes under emulation.
+    Host,
+}
+
+/// Lists a file's tests: those that run anywhere, then those for a guest or for the host alone.
 macro_rules! tests {
-    ($($anywhere:ident),* $(; guest: $($guest:ident),*)?) => {
+    ($($anywhere:ident),* $(; guest: $($guest:ident),*)? $(; host: $($host:ident),*)?) => {
         pub const TESTS: &[super::Test] = &[
-            $(super::Test { name: stringify!($anywhere), run: $anywhere, guest_only: false },)*
-            $($(super::Test { name: stringify!($guest), run: $guest, guest_only: true },)*)?
+            $(tests!(@ $anywhere Anywhere),)*
+            $($(tests!(@ $guest Guest),)*)?
+            $($(tests!(@ $host Host),)*)?
         ];
+    };
+    (@ $test:ident $place:ident) => {
+        super::Test { name: stringify!($test), run: $test, place: super::Place::$place }
     };
 }
 
@@ -90,7 +102,9 @@ fn run_one(test: &Test) -> Result<(), Failed> {
     drop(lab);
     failures.extend(take_failures());
     print!("{:5.1} s ", began.elapsed().as_secs_f32());
-    if failures.is_empty() { Ok(()) } else { Err(failures.join("\n").into()) }
+    // Said at once, since a guest that hangs or times out never gets to the summary.
+    failures.iter().for_each(|failure| println!("\n  {failure}"));
+    if failures.is_empty() { Ok(()) } else { Err(Failed::without_message()) }
 }
 
 pub fn run(arguments: &[String]) -> ExitCode {
@@ -98,12 +112,13 @@ pub fn run(arguments: &[String]) -> ExitCode {
     // Tests compare against counters of the whole disk, and time what they run.
     arguments.test_threads = Some(1);
     std::panic::set_hook(Box::new(|panic| crate::check::note(panic.to_string())));
+    let (other_place, other_run) = if in_guest() { (Place::Host, "host") } else { (Place::Guest, "guests") };
     let mut trials = Vec::new();
     let mut elsewhere = Vec::new();
     for (topic, tests) in TOPICS {
         for test in *tests {
             let name = format!("{topic}::{}", test.name);
-            if test.guest_only && !in_guest() {
+            if test.place == other_place {
                 elsewhere.push(name);
             } else {
                 trials.push(Trial::test(name, || run_one(test)));
@@ -112,7 +127,7 @@ pub fn run(arguments: &[String]) -> ExitCode {
     }
     println!("Linux {}", rustix::system::uname().release().to_string_lossy());
     if !elsewhere.is_empty() {
-        println!("These run only in a guest (scripts/test guests):\n  {}", elsewhere.join("\n  "));
+        println!("These run only in `scripts/test {other_run}`:\n  {}", elsewhere.join("\n  "));
     }
     libtest_mimic::run(&arguments, trials).exit_code()
 }

@@ -4,7 +4,7 @@ use rustix::process::Signal;
 
 use crate::lab::{Lab, in_guest};
 
-tests!(a_stopped_tracer_counts_what_it_missed, many_blocked_threads, more_files_than_a_table_holds);
+tests!(a_stopped_tracer_counts_what_it_missed, many_blocked_threads; host: more_files_than_a_table_holds);
 
 fn a_stopped_tracer_counts_what_it_missed(lab: &Lab) {
     let disk = lab.disk();
