@@ -38,6 +38,7 @@ fn compile(clang: &str, out: &Path, variant: &str) -> Result<String, Box<dyn Err
             "-mcpu=v3",
             "-Wall",
             "-Werror",
+            "-fno-strict-aliasing",
             "-idirafter",
             &headers,
             "-D",

@@ -83,7 +83,9 @@ SHARED int join_call(struct inquiry *inquiry, struct call *call)
 	    (record->length == UNKNOWN || blame->offset < record->offset + record->length))
 		blame->origin = ORIGIN_DEMAND;
 	if (blame->origin == ORIGIN_WRITEBACK && !blame->reason)
-		blame->reason = record->flags & CALL_SYNCS ? REASON_FSYNC : REASON_CALL;
+		blame->reason = record->op == OP_SYNCFS || record->op == OP_SYNC ? REASON_SYNC
+				: record->flags & CALL_SYNCS			 ? REASON_FSYNC
+										 : REASON_CALL;
 	return true;
 }
 
@@ -366,7 +368,7 @@ SHARED int join_waiter(struct inquiry *inquiry, int is_flusher)
 	blame->waiter = waiter->task;
 	blame->call_file = waiter->file;
 	if (blame->origin == ORIGIN_WRITEBACK && !blame->reason)
-		blame->reason = REASON_FSYNC;
+		blame->reason = waiter->mapping ? REASON_FSYNC : REASON_SYNC;
 	return 0;
 }
 

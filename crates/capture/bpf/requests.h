@@ -30,15 +30,16 @@ static __always_inline void reuse_request(struct request_state *state, struct ex
 }
 
 /* `alone`: called by block_rq_complete, which has sums to itself. */
-SHARED int finish_request(struct request_state *state, int alone)
+static __always_inline int finish_request(struct request_state *state, bool alone)
 {
-	if (!state)
-		return 0;
 	state->record.head.ts = bpf_ktime_get_ns();
 	if (wants.depth && state->record.issued_ns)
 		note_disk_activity(state, false);
 	if (wants.requests)
-		send_or_count(&state->record, sizeof(state->record));
+		send_or_count(&state->record,
+			      wants.bios || wants.stacks
+				      ? sizeof(state->record)
+				      : offsetof(struct request_record, blame.call));
 	if (wants.tally_count)
 		tally_all(state, alone);
 	return 0;
@@ -100,7 +101,6 @@ struct bio_walk {
 	struct request_state *request;
 	u64 next;
 	u64 end;
-	u32 bios;
 	bool known;
 	bool keep;
 };
@@ -111,7 +111,9 @@ static long take_next_bio(u32 index, struct bio_walk *walk)
 	if (!bio)
 		return 1;
 	walk->next = (u64)PEEK((struct bio *)bio, bi_next);
-	walk->bios++;
+	/* Counted in the request: a count on the stack would keep the verifier looping. */
+	if (walk->next)
+		walk->request->record.merges++;
 	if (wants.bio_state && take_bio(walk->request, bio, false)) {
 		walk->known = true;
 		if (!walk->keep)
@@ -146,11 +148,9 @@ SHARED u64 flush_waiters(u64 request)
 }
 
 /* False for what the kernel's own statistics leave out, and for disks outside the filter. */
-SHARED int describe_request(struct extent *extent, u64 address)
+static __always_inline bool describe_request(struct extent *extent, u64 address)
 {
 	struct request *request = (void *)address;
-	if (!extent)
-		return false;
 	extent->opf = PEEK(request, cmd_flags);
 	struct gendisk *disk = PEEK2(request, q, disk);
 	if (!disk || op_of(extent->opf) >= REQ_OP_DRV_IN)
@@ -182,7 +182,7 @@ SHARED int link_request(struct request_state *state, u64 address)
 		take_next_bio(0, &walk);
 		if (walk.next)
 			bpf_loop(MAX_BIOS_PER_REQUEST, take_next_bio, &walk, 0);
-		state->record.merges = walk.bios ? walk.bios - 1 : 0;
+
 	} else if (wants.bio_state) {
 		walk.end = flush_waiters(address);
 		walk.next = LOAD(u64, walk.end);
@@ -231,7 +231,8 @@ int request_issue(u64 *ctx)
 	return 0;
 }
 
-static __always_inline int complete_unmatched(struct request *request, u32 status, u32 bytes)
+/* True if the request has been given a slot, and is to be finished like any other. */
+static __always_inline bool adopt_request(struct request *request, u32 bytes)
 {
 	u64 address = (u64)request;
 	struct extent extent = {};
@@ -252,12 +253,11 @@ static __always_inline int complete_unmatched(struct request *request, u32 statu
 	if (!state)
 		return 0;
 	begin_request(state, &extent, LANE_SHARED);
-	state->record.status = status;
 	/* A request that a driver refuses ends without an issue, but its bios are known. */
 	if (link_request(state, address)) {
 		if (!(state->record.blame.flags & BLAME_SHOWN))
 			count(COUNT_UNMATCHED);
-		finish_request(state, true);
+		return true;
 	}
 	return requests_release(address);
 }
@@ -270,8 +270,10 @@ int request_complete(u64 *ctx)
 	if (!running)
 		return 0;
 	struct request_state *state = requests_find(request);
+	if (!state && adopt_request(request, bytes))
+		state = requests_find(request);
 	if (!state)
-		return complete_unmatched(request, status, bytes);
+		return 0;
 	if (status)
 		state->record.status = status;
 	/* __data_len is what remains, so anything less is a partial completion. */

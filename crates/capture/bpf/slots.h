@@ -65,7 +65,7 @@ static __always_inline void give_up(u64 *word)
 			return &slot->value;                                                       \
 		return slot->spills ? bpf_map_lookup_elem(&name##_spills, &key) : NULL;            \
 	}                                                                                          \
-	SHARED int name##_reserve(u64 key)                                                         \
+	SHARED int name##_spill(u64 key)                                                           \
 	{                                                                                          \
 		struct name##_slot *slot = name##_slot_of(key);                                    \
 		if (!slot || name##_find((void *)key) ||                                           \
@@ -79,17 +79,19 @@ static __always_inline void give_up(u64 *word)
 	}                                                                                          \
 	static __always_inline value_type *name##_claim(const void *address)                       \
 	{                                                                                          \
-		name##_reserve((u64)address);                                                      \
+		struct name##_slot *slot = name##_slot_of((u64)address);                           \
+		if (slot && !slot->spills &&                                                       \
+		    !__sync_val_compare_and_swap(&slot->key, 0, (u64)address))                     \
+			return &slot->value;                                                       \
+		name##_spill((u64)address);                                                        \
 		return name##_find(address);                                                       \
 	}                                                                                          \
-	SHARED int name##_release(u64 key)                                                         \
+	static __always_inline int name##_release(u64 key)                                         \
 	{                                                                                          \
 		struct name##_slot *slot = name##_slot_of(key);                                    \
-		if (!slot)                                                                         \
-			return 0;                                                                  \
-		if (slot->key == key)                                                              \
+		if (slot && slot->key == key)                                                      \
 			give_up(&slot->key);                                                       \
-		else if (slot->spills && !bpf_map_delete_elem(&name##_spills, &key))               \
+		else if (slot && slot->spills && !bpf_map_delete_elem(&name##_spills, &key))       \
 			__sync_fetch_and_add(&slot->spills, -1);                                   \
 		return 0;                                                                          \
 	}

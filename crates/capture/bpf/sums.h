@@ -28,6 +28,48 @@ struct {
 } sums SEC(".maps");
 static struct sum_value blank_sum;
 
+/* In front of the table: a slot goes to the first key that wants it. Two are used by turns. */
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 2);
+	__type(key, u32);
+	__type(value, struct hot_sums);
+} hot_sums SEC(".maps");
+volatile u32 hot_turn;
+
+static __always_inline struct sum_value *hot_total(struct sum_key *key)
+{
+	u32 turn = hot_turn;
+	struct hot_sums *hot = bpf_map_lookup_elem(&hot_sums, &turn);
+	if (!hot)
+		return NULL;
+	/* The buckets of one histogram take neighbouring slots, so never each other's. */
+	u64 rest = key->detail + key->task + 3ULL * key->disk + 5ULL * key->opf + 7ULL * key->size +
+		   11ULL * key->marks + 13ULL * key->tally;
+	struct hot_sum *slot = &hot->slots[(mix(0, rest) + key->bucket) % HOT_SUMS];
+	if (!slot->value.count)
+		slot->key = *key;
+	u64 *held = (u64 *)&slot->key, *wanted = (u64 *)key;
+	_Static_assert(sizeof(*key) == 4 * sizeof(u64), "every word of the key is compared");
+	u64 differs = (held[0] ^ wanted[0]) | (held[1] ^ wanted[1]) | (held[2] ^ wanted[2]) |
+		      (held[3] ^ wanted[3]);
+	return differs ? NULL : &slot->value;
+}
+
+static __always_inline struct sum_value *table_total(struct sum_key *key, bool alone)
+{
+	u32 zero = 0;
+	void *table = bpf_map_lookup_elem(&sums, &zero);
+	if (!table)
+		return NULL;
+	key->cpu = 2 * bpf_get_smp_processor_id() + alone;
+	struct sum_value *total = bpf_map_lookup_elem(table, key);
+	if (total)
+		return total;
+	bpf_map_update_elem(table, key, &blank_sum, BPF_NOEXIST);
+	return bpf_map_lookup_elem(table, key);
+}
+
 struct disk_state {
 	u64 next_sector;
 	/* Requests in flight, below the time from which the disk's busy time is not yet summed. */
@@ -60,25 +102,15 @@ static __always_inline struct disk_state *disk_state_of(u32 disk)
 }
 
 /*
- * A key whose `cpu` is set comes from the one program that uses such keys, which cannot cut into
+ * `alone` is for one program, which has keys to itself, cannot cut into
  * itself and so needs no atomics. Only its requests have merges, splits and requeues. A full
  * table costs no exactness: the sum travels through the ring instead.
  */
-SHARED int add_sum(struct sum_record *sum)
+static __always_inline int add_sum(struct sum_record *sum, bool alone)
 {
-	u32 zero = 0;
-	void *table = bpf_map_lookup_elem(&sums, &zero);
-	if (!sum || !table)
-		return 0;
-	/* Older verifiers take a key only from the stack or a map. */
-	struct sum_key key = sum->key;
-	bool alone = key.cpu;
-	key.cpu = 2 * bpf_get_smp_processor_id() + alone;
-	struct sum_value *total = bpf_map_lookup_elem(table, &key);
-	if (!total) {
-		bpf_map_update_elem(table, &key, &blank_sum, BPF_NOEXIST);
-		total = bpf_map_lookup_elem(table, &key);
-	}
+	struct sum_value *total = alone ? hot_total(&sum->key) : NULL;
+	if (!total)
+		total = table_total(&sum->key, alone);
 	if (total && alone) {
 		total->count += sum->value.count;
 		total->bytes += sum->value.bytes;
@@ -98,26 +130,27 @@ SHARED int add_sum(struct sum_record *sum)
 	return 0;
 }
 
-/* Without branches, each of which would double the verifier's work. */
-SHARED u32 log2_floor(u64 value)
+/* The places of the powers of two in a de Bruijn sequence. */
+static const u8 bit_places[64] = {0,  1,  48, 2,  57, 49, 28, 3,  61, 58, 50, 42, 38, 29, 17, 4,
+				  62, 55, 59, 36, 53, 51, 43, 22, 45, 39, 33, 30, 24, 18, 12, 5,
+				  63, 47, 56, 27, 60, 41, 37, 16, 54, 35, 52, 21, 44, 32, 23, 11,
+				  46, 26, 40, 15, 34, 20, 31, 10, 25, 14, 19, 9,  13, 8,  7,  6};
+
+/* Without branches, which would be hard to predict and double the verifier's work. */
+static __always_inline u32 log2_floor(u64 value)
 {
-	u32 log = 0;
 #pragma unroll
-	for (u32 shift = 32; shift; shift /= 2) {
-		u64 high = value >> shift;
-		barrier_var(high);
-		u64 step = ((high | -high) >> 63) * shift;
-		barrier_var(step);
-		value >>= step;
-		log += step;
-	}
-	return log;
+	for (u32 shift = 1; shift < 64; shift *= 2)
+		value |= value >> shift;
+	return bit_places[(value - (value >> 1)) * 0x03f79d71b4cb0a89ULL >> 58];
 }
 
 /* Log-linear, and scaled so that the unit's powers of two fall on bucket edges. */
 static __always_inline u32 bucket_of(u64 value, u64 unit)
 {
-	u64 scaled = (value << UNIT_FRACTION_BITS) / unit;
+	u64 scaled = value << UNIT_FRACTION_BITS;
+	/* A narrow division is several times quicker. */
+	scaled = scaled >> 32 ? scaled / unit : (u32)scaled / (u32)unit;
 	u32 shift = log2_floor(scaled | 1 << SUB_BUCKET_BITS) - SUB_BUCKET_BITS;
 	return (shift << SUB_BUCKET_BITS) + (scaled >> shift);
 }
@@ -200,7 +233,7 @@ static __always_inline void tally_request(struct request_state *request, u32 ind
 	struct extent *extent = &record->extent;
 	u32 by = tally->by;
 	struct sum_record sum = {
-		.key = {.tally = index, .cpu = alone},
+		.key.tally = index,
 		.value = {1, extent->bytes, 0, record->merges, record->splits, record->requeues}};
 	key_by_extent(&sum.key, by, extent);
 	if (by & BY_OWNER) {
@@ -230,7 +263,7 @@ static __always_inline void tally_request(struct request_state *request, u32 ind
 		if (by & BY_BUCKET)
 			sum.key.bucket = bucket_of(value, tally->unit);
 	}
-	add_sum(&sum);
+	add_sum(&sum, alone);
 }
 
 static __always_inline int tally_all(struct request_state *request, bool alone)
@@ -249,7 +282,7 @@ SHARED int lend_bytes(struct extent *extent, u32 task, u32 bytes)
 			continue;
 		struct sum_record sum = {.key = {.tally = i, .task = task}, .value.bytes = bytes};
 		key_by_extent(&sum.key, by, extent);
-		add_sum(&sum);
+		add_sum(&sum, false);
 	}
 	return 0;
 }
@@ -262,7 +295,7 @@ SHARED int tally_other(struct extent *extent, u32 task, u32 bytes)
 		return 0;
 	struct sum_record sum = {.key = {.tally = TALLY_OTHERS, .task = task}, .value = {1, bytes}};
 	key_by_extent(&sum.key, BY_DISK | BY_OP, extent);
-	return add_sum(&sum);
+	return add_sum(&sum, false);
 }
 
 struct activity_change {

@@ -21,6 +21,7 @@ enum limit {
 	MAX_SYSCALLS = 512,
 	MAX_TALLIES = 8,
 	MAX_FRAMES = 48,
+	HOT_SUMS = 256,
 	CHUNK_PAGES = 16,
 	/* Indirection units: 4 KiB and the nine powers of two above it. */
 	UNIT_COUNT = 10,
@@ -107,6 +108,7 @@ enum reason {
 	REASON_CALL,
 	REASON_RECLAIM,
 	REASON_JOURNAL,
+	REASON_SYNC,
 	/* The kernel's own enum wb_reason, counted from here. */
 	REASON_FLUSHER,
 };
@@ -208,17 +210,17 @@ enum blame_flag {
 
 /* Whose an I/O is, and why it happened. Zero is unknown, except in `offset`. */
 struct blame {
-	u64 call;
-	u64 call_file;
 	u64 file;
-	u64 offset;
-	u64 stack;
 	u32 owner;
 	u32 submitter;
 	u32 waiter;
 	u8 origin;
 	u8 reason;
 	u16 flags;
+	u64 call;
+	u64 call_file;
+	u64 offset;
+	u64 stack;
 };
 
 struct extent {
@@ -270,10 +272,6 @@ struct request_record {
 	struct extent extent;
 	u64 id;
 	u64 queued_ns;
-	u64 allocated_ns;
-	u64 inserted_ns;
-	struct blame blame;
-	struct link link;
 	u16 merges;
 	u16 splits;
 	u16 requeues;
@@ -281,6 +279,11 @@ struct request_record {
 	u16 flags;
 	u16 status;
 	u32 unused;
+	/* Without bios to link to, the record is cut short at `blame.call`. */
+	struct blame blame;
+	struct link link;
+	u64 allocated_ns;
+	u64 inserted_ns;
 };
 
 enum dimension {
@@ -341,6 +344,15 @@ struct sum_value {
 	u64 merges;
 	u64 splits;
 	u64 requeues;
+};
+
+struct hot_sum {
+	struct sum_key key;
+	struct sum_value value;
+};
+
+struct hot_sums {
+	struct hot_sum slots[HOT_SUMS];
 };
 
 struct sum_record {

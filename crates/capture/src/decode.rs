@@ -55,6 +55,20 @@ fn link(link: &wire::link) -> Link {
     }
 }
 
+/// Fills out a record that the probes cut short.
+#[inline(always)]
+fn whole_request(bytes: &[u8]) -> Option<wire::request_record> {
+    const SHORT: usize = std::mem::offset_of!(wire::request_record, blame.call);
+    let Ok(short) = <&[u8; SHORT]>::try_from(bytes) else {
+        return Plain::read(bytes);
+    };
+    let mut padded = [0; size_of::<wire::request_record>()];
+    padded[..SHORT].copy_from_slice(short);
+    let mut request = wire::request_record::read(&padded)?;
+    request.blame.offset = UNKNOWN;
+    Some(request)
+}
+
 /// A name as the program spelled it, made absolute. Without the file, `..` cannot be resolved.
 fn spelled_path(directory: &Known<File>, name: &str) -> Option<String> {
     let base = if name.starts_with('/') {
@@ -81,7 +95,9 @@ impl Decoder {
                     .map(Record::Call);
             }
             kind::KIND_BIO => return Some(Record::Bio(self.bio(&Plain::read(bytes)?))),
-            kind::KIND_REQUEST => return Some(Record::Request(self.request(&Plain::read(bytes)?))),
+            kind::KIND_REQUEST => {
+                return Some(Record::Request(self.request(&whole_request(bytes)?)));
+            }
             kind::KIND_SUM => {
                 return wire::sum_record::read(bytes)
                     .map(|sum| Record::Sum(self.sum(&sum.key, &sum.value)));
@@ -230,6 +246,7 @@ impl Decoder {
             reason: match reason(blame.reason.into()) {
                 reason::REASON_UNKNOWN => None,
                 reason::REASON_FSYNC => Some(Reason::Fsync),
+                reason::REASON_SYNC => Some(Reason::Sync),
                 reason::REASON_CALL => Some(Reason::Call),
                 reason::REASON_RECLAIM => Some(Reason::Reclaim),
                 reason::REASON_JOURNAL => Some(Reason::Journal),

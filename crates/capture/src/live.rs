@@ -360,7 +360,7 @@ impl Source for Live {
         let Some(tables) = &mut self.sums else {
             return Ok(());
         };
-        let sums = tables.take(&self.loaded.skeleton.maps.sums)?;
+        let sums = tables.take(&mut self.loaded)?;
         // The names that the sums use may still be in the rings.
         self.drain(self.delivered_until_ns, records)?;
         records.extend(

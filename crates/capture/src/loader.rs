@@ -257,7 +257,7 @@ impl Loaded {
         self.probes.iter().any(|probe| probe.program == program)
     }
 
-    fn variables(&mut self) -> &mut wire::bss {
+    pub fn variables(&mut self) -> &mut wire::bss {
         self.skeleton
             .maps
             .bss_data

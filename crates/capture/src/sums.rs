@@ -3,9 +3,9 @@
 use libbpf_rs::{MapCore, MapFlags, MapHandle, MapType};
 use model::Result;
 
-use crate::loader::failed;
+use crate::loader::{Loaded, failed};
 use crate::rings::{create_map, install};
-use crate::wire::{Plain, sum_key, sum_value};
+use crate::wire::{Plain, hot_sums, sum_key, sum_value};
 
 const ENTRIES_PER_CPU: u32 = 2048;
 const LEAST_ENTRIES: u32 = 1 << 14;
@@ -33,15 +33,37 @@ impl SumTables {
         Ok(Self { tables })
     }
 
-    /// The kernel ends the swap only when no probe can still be adding to the old table.
-    pub fn take(&mut self, outer: &impl MapCore) -> Result<Vec<(sum_key, sum_value)>> {
+    /// The kernel ends the swap only when no probe can still be adding to the old tables.
+    pub fn take(&mut self, loaded: &mut Loaded) -> Result<Vec<(sum_key, sum_value)>> {
+        let turn = loaded.variables().hot_turn;
+        loaded.variables().hot_turn = turn ^ 1;
+        let maps = &loaded.skeleton.maps;
         self.tables.swap(0, 1);
-        install(outer, &self.tables[..1]).map_err(failed("swap the tables of sums"))?;
+        install(&maps.sums, &self.tables[..1]).map_err(failed("swap the tables of sums"))?;
+        let cannot = failed("read the sums");
         let entries = self.tables[1]
             .lookup_and_delete_batch(BATCH, MapFlags::ANY, MapFlags::ANY)
-            .map_err(failed("read the sums"))?;
-        Ok(entries
+            .map_err(&cannot)?;
+        let mut sums: Vec<_> = entries
             .filter_map(|(key, value)| sum_key::read(&key).zip(sum_value::read(&value)))
-            .collect())
+            .collect();
+        let mut per_cpu = maps
+            .hot_sums
+            .lookup_percpu(turn.bytes(), MapFlags::ANY)
+            .map_err(&cannot)?
+            .unwrap_or_default();
+        let hot = per_cpu
+            .iter()
+            .filter_map(|bytes| hot_sums::read(bytes))
+            .flat_map(|hot| hot.slots);
+        sums.extend(
+            hot.filter(|slot| slot.value.count > 0)
+                .map(|slot| (slot.key, slot.value)),
+        );
+        per_cpu.iter_mut().for_each(|bytes| bytes.fill(0));
+        maps.hot_sums
+            .update_percpu(turn.bytes(), &per_cpu, MapFlags::ANY)
+            .map_err(&cannot)?;
+        Ok(sums)
     }
 }

@@ -73,6 +73,7 @@ plain!(
 );
 plain!(
     bio_state,
+    hot_sums,
     sum_record,
     sum_key,
     sum_value,

@@ -20,19 +20,41 @@ pub fn is_left(column: &Column) -> bool {
     column.left || matches!(column.style, Style::Text | Style::Cut)
 }
 
-/// `n`, with a point before its last `decimals` digits.
+/// Fills `cell` with the last digits of `n`, two at a time.
 #[inline(always)]
-fn number(line: &mut Vec<u8>, column: &Column, mut n: u64, decimals: usize) {
-    let digits = (n.checked_ilog10().unwrap_or(0) as usize).max(decimals) + 1;
-    let cell = blank(line, column, digits + usize::from(decimals > 0));
-    for (place, byte) in cell.iter_mut().rev().enumerate() {
-        if decimals > 0 && place == decimals {
-            *byte = b'.';
-        } else {
-            *byte = b'0' + (n % 10) as u8;
-            n /= 10;
+fn digits(cell: &mut [u8], mut n: u64) {
+    const PAIRS: [[u8; 2]; 100] = {
+        let (mut pairs, mut n) = ([[0; 2]; 100], 0);
+        while n < 100 {
+            pairs[n as usize] = [b'0' + n / 10, b'0' + n % 10];
+            n += 1;
         }
+        pairs
+    };
+    let (odd, pairs) = cell.as_rchunks_mut::<2>();
+    for pair in pairs.iter_mut().rev() {
+        *pair = PAIRS[(n % 100) as usize];
+        n /= 100;
     }
+    if let [first] = odd {
+        *first = b'0' + (n % 10) as u8;
+    }
+}
+
+fn length(n: u64) -> usize {
+    (n | 1).ilog10() as usize + 1
+}
+
+/// Nanoseconds to the nearest microsecond, with a point before the last `DECIMALS` digits.
+#[inline(always)]
+fn time<const DECIMALS: usize>(line: &mut Vec<u8>, column: &Column, ns: u64) {
+    let us = ns.saturating_add(500) / 1000;
+    let whole = us / const { 10u64.pow(DECIMALS as u32) };
+    let point = length(whole);
+    let cell = blank(line, column, point + 1 + DECIMALS);
+    digits(&mut cell[..point], whole);
+    cell[point] = b'.';
+    digits(&mut cell[point + 1..][..DECIMALS], us);
 }
 
 /// False, with nothing written, if the cell is not of these kinds.
@@ -42,11 +64,9 @@ pub fn cell(line: &mut Vec<u8>, column: &Column, value: &Value<'_>) -> bool {
         return false;
     }
     match (value, column.style) {
-        (Value::Int(n), Style::Text | Style::Number) => number(line, column, *n, 0),
-        (Value::Int(ns), Style::SECONDS) => number(line, column, ns.saturating_add(500) / 1000, 6),
-        (Value::Int(ns), Style::MILLISECONDS) => {
-            number(line, column, ns.saturating_add(500) / 1000, 3)
-        }
+        (Value::Int(n), Style::Text | Style::Number) => digits(blank(line, column, length(*n)), *n),
+        (Value::Int(ns), Style::SECONDS) => time::<6>(line, column, *ns),
+        (Value::Int(ns), Style::MILLISECONDS) => time::<3>(line, column, *ns),
         (Value::Text(text), _)
             if text.len() <= column.width.into()
                 && text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) =>
