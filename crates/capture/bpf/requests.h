@@ -41,7 +41,7 @@ static __always_inline int finish_request(struct request_state *state, bool alon
 				      ? sizeof(state->record)
 				      : offsetof(struct request_record, blame.call));
 	if (wants.tally_count)
-		tally_all(state, alone);
+		return alone ? tally_alone(state) : tally_shared(state);
 	return 0;
 }
 

@@ -273,6 +273,16 @@ static __always_inline int tally_all(struct request_state *request, bool alone)
 	return 0;
 }
 
+SHARED int tally_alone(struct request_state *request)
+{
+	return request ? tally_all(request, true) : 0;
+}
+
+SHARED int tally_shared(struct request_state *request)
+{
+	return request ? tally_all(request, false) : 0;
+}
+
 /* Gives an owner its bytes of a bio or request that is counted under another. */
 SHARED int lend_bytes(struct extent *extent, u32 task, u32 bytes)
 {

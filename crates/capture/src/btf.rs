@@ -124,12 +124,8 @@ impl Kernel {
 
     /// A `blk_opf_t`'s operation and flags.
     pub fn operation(&self, opf: u32) -> (BlockOp, BlockFlags) {
-        let flags = self
-            .flags
-            .iter()
-            .filter(|(bit, _)| opf & bit != 0)
-            .map(|(_, flag)| *flag)
-            .collect();
+        let pick = |(bit, flag): &(u32, BlockFlags)| flag.bits() * u32::from(opf & bit != 0);
+        let flags = BlockFlags::from_bits_retain(self.flags.iter().map(pick).sum());
         (self.ops[(opf & OP_MASK) as usize], flags)
     }
 

@@ -115,7 +115,7 @@ impl Live {
         let (probes, mut missing) = probes::select(&plan, &kernel)?;
         let wants = wire::wants {
             cpus,
-            wake_bytes: (ring_bytes / 4).min(1 << 17),
+            wake_bytes: (ring_bytes / 4).min(1 << 16),
             ..probes::wants(&plan, needs, &scope.filter)
         };
         let mut loaded = Loaded::load(&kernel, &scope, &wants, probes, &mut missing)?;

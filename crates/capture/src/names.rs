@@ -211,6 +211,7 @@ impl Names {
         }
     }
 
+    #[inline(always)]
     pub fn disk(&mut self, number: u32) -> Rc<Disk> {
         self.disks
             .entry(number)

@@ -41,6 +41,7 @@ fn digits(cell: &mut [u8], mut n: u64) {
     }
 }
 
+#[inline(always)]
 fn length(n: u64) -> usize {
     (n | 1).ilog10() as usize + 1
 }
