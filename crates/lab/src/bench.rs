@@ -1,9 +1,9 @@
 //! CPU time per I/O of each mode, beside a peer. Throughput varies too much to compare tracers by.
 
 use std::collections::BTreeMap;
-use std::{env, fs};
 use std::thread::sleep;
 use std::time::Duration;
+use std::{env, fs};
 
 use rustix::process::Signal;
 
@@ -33,17 +33,26 @@ struct Sample {
 fn programs(process: &Process) -> BTreeMap<u64, u64> {
     let entries = fs::read_dir(format!("/proc/{}/fdinfo", process.pid())).unwrap();
     let program = |info: String| {
-        let field = |name| info.lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok());
+        let field = |name| {
+            info.lines()
+                .find_map(|line| line.strip_prefix(name)?.trim().parse().ok())
+        };
         Some((field("prog_id:")?, field("run_time_ns:")?))
     };
-    entries.flatten().filter_map(|entry| program(fs::read_to_string(entry.path()).ok()?)).collect()
+    entries
+        .flatten()
+        .filter_map(|entry| program(fs::read_to_string(entry.path()).ok()?))
+        .collect()
 }
 
 /// The CPU time of all threads. `schedstat` is in nanoseconds, where `stat` is in ticks.
 fn cpu_ns(process: &Process) -> u64 {
     let threads = fs::read_dir(format!("/proc/{}/task", process.pid())).unwrap();
     let on_cpu = |text: String| text.split(' ').next().unwrap().parse::<u64>().unwrap();
-    threads.flatten().map(|thread| on_cpu(fs::read_to_string(thread.path().join("schedstat")).unwrap())).sum()
+    threads
+        .flatten()
+        .map(|thread| on_cpu(fs::read_to_string(thread.path().join("schedstat")).unwrap()))
+        .sum()
 }
 
 fn measure(lab: &Lab, disk: &Disk, tracer: Process) -> Sample {
@@ -55,7 +64,10 @@ fn measure(lab: &Lab, disk: &Disk, tracer: Process) -> Sample {
             IOS * 4096
         ))
     });
-    let spent: Vec<u64> = programs(&tracer).iter().map(|(id, ns)| ns - before.0[id]).collect();
+    let spent: Vec<u64> = programs(&tracer)
+        .iter()
+        .map(|(id, ns)| ns - before.0[id])
+        .collect();
     if env::var_os("PROGRAMS").is_some() {
         let each: Vec<u64> = spent.iter().map(|ns| ns / stat.reads).collect();
         eprintln!("ns per I/O of each program, in the order of loading: {each:?}");
@@ -70,20 +82,41 @@ fn measure(lab: &Lab, disk: &Disk, tracer: Process) -> Sample {
     });
     tracer.signal(Signal::INT);
     let ended = tracer.finish();
-    assert!(ended.code == Some(0) && bpf > 0, "the tracer failed, or never ran: {}", ended.stderr);
+    assert!(
+        ended.code == Some(0) && bpf > 0,
+        "the tracer failed, or never ran: {}",
+        ended.stderr
+    );
     // A histogram that missed the I/O would make its tracer look cheap.
-    if let Ok(counted) = lab.sh("awk '$2 == \"->\" && $4 == \":\" { n += $5 } END { print n }' output").parse::<u64>() {
-        assert!(counted >= stat.reads * 9 / 10, "a histogram holds {counted} of {} I/Os", stat.reads);
+    if let Ok(counted) = lab
+        .sh("awk '$2 == \"->\" && $4 == \":\" { n += $5 } END { print n }' output")
+        .parse::<u64>()
+    {
+        assert!(
+            counted >= stat.reads * 9 / 10,
+            "a histogram holds {counted} of {} I/Os",
+            stat.reads
+        );
     }
     let output: u64 = lab.sh("cat output* | wc -c; rm output*").parse().unwrap();
     let each = |total: u64| total as f64 / stat.reads as f64;
     let dropped = ended.stderr.contains("dropped");
-    Sample { bpf_ns: each(bpf), tracer_ns: each(cpu - before.1), output_bytes: each(output), dropped }
+    Sample {
+        bpf_ns: each(bpf),
+        tracer_ns: each(cpu - before.1),
+        output_bytes: each(output),
+        dropped,
+    }
 }
 
 fn start_peer(lab: &Lab, disk: &Disk) -> Process {
-    let peer = lab.start(&format!("stdbuf -oL /usr/sbin/biolatency -d {} >output", disk.name), "");
-    wait_until("the peer", || fs::read_to_string(lab.path("output")).is_ok_and(|text| text.contains("Tracing")));
+    let peer = lab.start(
+        &format!("stdbuf -oL /usr/sbin/biolatency -d {} >output", disk.name),
+        "",
+    );
+    wait_until("the peer", || {
+        fs::read_to_string(lab.path("output")).is_ok_and(|text| text.contains("Tracing"))
+    });
     peer
 }
 
@@ -98,19 +131,34 @@ pub fn run(rounds: usize) {
     lab.sh("head -c 256M /dev/zero >image");
     let disk = lab.loop_over(&lab.path("image"), "256M");
     let _statistics = lab.start("workload bpf-stats wait", "ready");
-    let mut results: Vec<_> = [PEER].into_iter().chain(MODES.map(|(name, _)| name)).map(|name| (name, Vec::new())).collect();
+    let mut results: Vec<_> = [PEER]
+        .into_iter()
+        .chain(MODES.map(|(name, _)| name))
+        .map(|name| (name, Vec::new()))
+        .collect();
     for round in 1..=rounds {
         eprintln!("round {round} of {rounds}");
-        results[0].1.push(measure(&lab, &disk, start_peer(&lab, &disk)));
+        results[0]
+            .1
+            .push(measure(&lab, &disk, start_peer(&lab, &disk)));
         for ((_, samples), (_, arguments)) in results[1..].iter_mut().zip(MODES) {
-            samples.push(measure(&lab, &disk, lab.tracer(&format!("{arguments} --disk {disk} >output"))));
+            samples.push(measure(
+                &lab,
+                &disk,
+                lab.tracer(&format!("{arguments} --disk {disk} >output")),
+            ));
         }
     }
 
     let total = |sample: &Sample| sample.bpf_ns + sample.tracer_ns;
     let peer = median(&results[0].1, total);
-    println!("Linux {}, {IOS} I/Os a run, medians of {rounds}, per I/O\n", lab.sh("uname -r"));
-    println!("| Mode | BPF ns | Tracer ns | Total ns | Ratio to B | Output bytes | Runs with drops |");
+    println!(
+        "Linux {}, {IOS} I/Os a run, medians of {rounds}, per I/O\n",
+        lab.sh("uname -r")
+    );
+    println!(
+        "| Mode | BPF ns | Tracer ns | Total ns | Ratio to B | Output bytes | Runs with drops |"
+    );
     println!("|---|--:|--:|--:|--:|--:|--:|");
     for (name, samples) in &results {
         println!(

@@ -25,12 +25,19 @@ pub struct Counters {
 
 impl Disk {
     pub fn at(path: &str) -> Self {
-        let node = Path::new(path).canonicalize().unwrap_or_else(|error| panic!("{path}: {error}"));
-        Self { name: node.file_name().unwrap().to_str().unwrap().to_owned() }
+        let node = Path::new(path)
+            .canonicalize()
+            .unwrap_or_else(|error| panic!("{path}: {error}"));
+        Self {
+            name: node.file_name().unwrap().to_str().unwrap().to_owned(),
+        }
     }
 
     pub fn get(&self, attribute: &str) -> String {
-        fs::read_to_string(format!("/sys/block/{}/{attribute}", self.name)).unwrap().trim().to_owned()
+        fs::read_to_string(format!("/sys/block/{}/{attribute}", self.name))
+            .unwrap()
+            .trim()
+            .to_owned()
     }
 
     /// Changes a queue setting until the test ends: a loop device keeps it for its next user.
@@ -43,8 +50,15 @@ impl Disk {
     }
 
     fn stat(&self) -> Vec<u64> {
-        wait_until("a quiet disk", || self.get("inflight").split_whitespace().all(|count| count == "0"));
-        self.get("stat").split_whitespace().map(|field| field.parse().unwrap()).collect()
+        wait_until("a quiet disk", || {
+            self.get("inflight")
+                .split_whitespace()
+                .all(|count| count == "0")
+        });
+        self.get("stat")
+            .split_whitespace()
+            .map(|field| field.parse().unwrap())
+            .collect()
     }
 
     /// What the kernel counted while `work` ran.
@@ -91,7 +105,9 @@ impl Lab {
     }
 
     pub fn loop_over(&self, image: &str, size: &str) -> Disk {
-        let disk = Disk::at(&self.sh(&format!("truncate -s {size} {image}; losetup --show -Pf {image}")));
+        let disk = Disk::at(&self.sh(&format!(
+            "truncate -s {size} {image}; losetup --show -Pf {image}"
+        )));
         self.defer(format!("losetup -d {disk}"));
         self.hide_from_udev(&disk);
         disk
@@ -120,7 +136,9 @@ impl Lab {
     /// A device-mapper device of one target.
     pub fn mapped(&self, name: &str, target: &str) -> Disk {
         assert!(in_guest(), "device-mapper is used only in a guest");
-        self.sh(&format!("dmsetup create --noudevsync {name} --table '0 131072 {target}'"));
+        self.sh(&format!(
+            "dmsetup create --noudevsync {name} --table '0 131072 {target}'"
+        ));
         self.defer(format!("dmsetup remove --noudevsync {name}"));
         let minor = self.sh(&format!("dmsetup info -c --noheadings -o minor {name}"));
         self.sh(&format!("ln -sf ../dm-{minor} /dev/mapper/{name}"));
@@ -142,7 +160,10 @@ impl Lab {
     /// A file system that does no I/O of its own accord for the length of a test.
     pub fn volume_on(&self, disk: Disk, kind: &str, mkfs_options: &str) -> Volume {
         let (make, mount) = match kind {
-            "ext4" => ("-F -b 4096 -E nodiscard,lazy_itable_init=0,lazy_journal_init=0", ",commit=600,no_prefetch_block_bitmaps"),
+            "ext4" => (
+                "-F -b 4096 -E nodiscard,lazy_itable_init=0,lazy_journal_init=0",
+                ",commit=600,no_prefetch_block_bitmaps",
+            ),
             "btrfs" => ("-fK", ",commit=300,nodiscard"),
             _ => ("-fK", ""),
         };
@@ -154,9 +175,16 @@ impl Lab {
     /// Makes files of `kib` KiB that are on the disk and not in the cache.
     pub fn cold_files(&self, paths: &[impl AsRef<str>], kib: u64) {
         let each = |steps: &str| -> String {
-            paths.iter().map(|path| format!(" open w {} {steps}", path.as_ref())).collect()
+            paths
+                .iter()
+                .map(|path| format!(" open w {} {steps}", path.as_ref()))
+                .collect()
         };
         let write = format!("write plain {} 4k", kib / 4);
-        self.sh(&format!("workload {} syncfs {}", each(&write), each("evict")));
+        self.sh(&format!(
+            "workload {} syncfs {}",
+            each(&write),
+            each("evict")
+        ));
     }
 }

@@ -17,7 +17,19 @@ pub fn make(folder: &str) {
         workload name hostile open w "$(printf '=a\n\033[2J<script>,"\377')" write plain 1 4k fsync"#;
     let recording = lab.record(&format!("--disk {}", volume.disk), script);
     let trace = recording.trace();
-    assert_eq!(trace.calls("read").with("path", "/mnt/data/cold").sum("bytes"), 1 << 20);
-    assert_eq!(trace.requests("write").with("path", "/mnt/data/direct").totals(), (100, 409_600));
+    assert_eq!(
+        trace
+            .calls("read")
+            .with("path", "/mnt/data/cold")
+            .sum("bytes"),
+        1 << 20
+    );
+    assert_eq!(
+        trace
+            .requests("write")
+            .with("path", "/mnt/data/direct")
+            .totals(),
+        (100, 409_600)
+    );
     lab.sh(&format!("cp {} {folder}/v1-ext4.iotrail", recording.path));
 }

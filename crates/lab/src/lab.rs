@@ -30,7 +30,8 @@ pub fn wait_until(what: &str, mut done: impl FnMut() -> bool) {
 fn iotrail_binary() -> PathBuf {
     let beside = || env::current_exe().unwrap().with_file_name("iotrail");
     let path = env::var_os("IOTRAIL").map_or_else(beside, PathBuf::from);
-    path.canonicalize().unwrap_or_else(|error| panic!("{}: {error}", path.display()))
+    path.canonicalize()
+        .unwrap_or_else(|error| panic!("{}: {error}", path.display()))
 }
 
 pub struct Outcome {
@@ -49,9 +50,16 @@ pub struct Lab {
 impl Lab {
     /// The folder is in memory, so that the tests' own files cause no disk I/O.
     pub fn new() -> Self {
-        let folder = tempfile::Builder::new().prefix("iotrail-lab-").tempdir_in("/dev/shm").unwrap();
+        let folder = tempfile::Builder::new()
+            .prefix("iotrail-lab-")
+            .tempdir_in("/dev/shm")
+            .unwrap();
         fs::set_permissions(&folder, fs::Permissions::from_mode(0o755)).unwrap();
-        let lab = Self { folder, undo: RefCell::default(), names: Cell::new(0) };
+        let lab = Self {
+            folder,
+            undo: RefCell::default(),
+            names: Cell::new(0),
+        };
         fs::create_dir(lab.path("bin")).unwrap();
         std::os::unix::fs::symlink(iotrail_binary(), lab.path("bin/iotrail")).unwrap();
         lab
@@ -78,9 +86,17 @@ impl Lab {
     /// A shell in the folder, with `iotrail` and `workload` on its path.
     fn shell(&self, script: &str) -> Command {
         let inherited = env::var("PATH").unwrap_or_default();
-        let path = format!("{}:{}:{inherited}:/usr/sbin:/sbin", self.path("bin"), env!("OUT_DIR"));
+        let path = format!(
+            "{}:{}:{inherited}:/usr/sbin:/sbin",
+            self.path("bin"),
+            env!("OUT_DIR")
+        );
         let mut shell = Command::new("/bin/sh");
-        shell.args(["-ec", script]).current_dir(self.folder()).env("PATH", path).env("LC_ALL", "C");
+        shell
+            .args(["-ec", script])
+            .current_dir(self.folder())
+            .env("PATH", path)
+            .env("LC_ALL", "C");
         shell.env_remove("SUDO_UID").env_remove("SUDO_GID");
         shell
     }
@@ -88,13 +104,21 @@ impl Lab {
     pub fn attempt(&self, script: &str) -> Outcome {
         let output = self.shell(script).stdin(Stdio::null()).output().unwrap();
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-        Outcome { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+        Outcome {
+            code: output.status.code(),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
     }
 
     /// Runs a script that must succeed, and gives its output.
     #[track_caller]
     pub fn sh(&self, script: &str) -> String {
-        let Outcome { code, stdout, stderr } = self.attempt(script);
+        let Outcome {
+            code,
+            stdout,
+            stderr,
+        } = self.attempt(script);
         assert!(code == Some(0), "`{script}` ended with {code:?}: {stderr}");
         stdout.trim_end().to_owned()
     }
@@ -103,8 +127,15 @@ impl Lab {
     #[track_caller]
     pub fn start(&self, program: &str, ready: &str) -> Process {
         let mut shell = self.shell(&format!("exec {program}"));
-        let mut child = shell.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        let mut process = Process { stderr: BufReader::new(child.stderr.take().unwrap()), child };
+        let mut child = shell
+            .stdin(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut process = Process {
+            stderr: BufReader::new(child.stderr.take().unwrap()),
+            child,
+        };
         let mut said = String::new();
         while !ready.is_empty() && !said.lines().any(|line| line.starts_with(ready)) {
             let length = process.stderr.read_line(&mut said).unwrap();
@@ -121,14 +152,22 @@ impl Lab {
     /// A new group in the unified hierarchy: its folder, and its path as records give it.
     pub fn cgroup(&self) -> (String, String) {
         let folder = self.cgroup_in("-t cgroup2").expect("cgroup2 is mounted");
-        let own = self.sh(&format!("echo $$ >{folder}/cgroup.procs; sed -n 's/^0:://p' /proc/self/cgroup"));
+        let own = self.sh(&format!(
+            "echo $$ >{folder}/cgroup.procs; sed -n 's/^0:://p' /proc/self/cgroup"
+        ));
         (folder, own)
     }
 
     /// A new group in the hierarchy that these options of `findmnt` select.
     pub fn cgroup_in(&self, hierarchy: &str) -> Option<String> {
-        let found = self.attempt(&format!("findmnt -nfo TARGET {hierarchy}")).stdout;
-        let folder = format!("{}/{}", found.lines().next()?, self.folder().file_name()?.display());
+        let found = self
+            .attempt(&format!("findmnt -nfo TARGET {hierarchy}"))
+            .stdout;
+        let folder = format!(
+            "{}/{}",
+            found.lines().next()?,
+            self.folder().file_name()?.display()
+        );
         fs::create_dir(&folder).unwrap();
         self.defer(format!("find {folder} -depth -type d -delete"));
         Some(folder)
@@ -139,7 +178,9 @@ impl Drop for Lab {
     fn drop(&mut self) {
         for script in self.undo.take().iter().rev() {
             // The kernel lets go of a file system or device a moment after its last user exits.
-            let undone = self.attempt(&format!("for _ in 1 2 3 4 5 6; do {script} && exit; sleep 0.5; done; exit 1"));
+            let undone = self.attempt(&format!(
+                "for _ in 1 2 3 4 5 6; do {script} && exit; sleep 0.5; done; exit 1"
+            ));
             if undone.code != Some(0) {
                 crate::check::fail(format!("could not `{script}`: {}", undone.stderr));
             }
@@ -169,10 +210,16 @@ impl Process {
 
     pub fn finish(mut self) -> Outcome {
         self.release();
-        wait_until("a program to end", || self.child.try_wait().unwrap().is_some());
+        wait_until("a program to end", || {
+            self.child.try_wait().unwrap().is_some()
+        });
         let mut stderr = String::new();
         self.stderr.read_to_string(&mut stderr).unwrap();
-        Outcome { code: self.child.wait().unwrap().code(), stdout: String::new(), stderr }
+        Outcome {
+            code: self.child.wait().unwrap().code(),
+            stdout: String::new(),
+            stderr,
+        }
     }
 
     #[track_caller]

@@ -11,16 +11,22 @@ pub struct Rows(Vec<Rc<Value>>);
 
 #[track_caller]
 pub fn number(row: &Value, key: &str) -> u64 {
-    row[key].as_u64().unwrap_or_else(|| panic!("{key} is not a number in {row}"))
+    row[key]
+        .as_u64()
+        .unwrap_or_else(|| panic!("{key} is not a number in {row}"))
 }
 
 impl Rows {
     /// A view's whole output, whose last line must be its loss.
     #[track_caller]
     pub fn parse(text: &str) -> Self {
-        let parse = |line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{error}: {line}"));
+        let parse =
+            |line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{error}: {line}"));
         let rows = Self(text.lines().map(parse).map(Rc::new).collect());
-        assert!(rows.0.last().is_some_and(|last| last["type"] == "loss"), "no loss line ends {rows:?}");
+        assert!(
+            rows.0.last().is_some_and(|last| last["type"] == "loss"),
+            "no loss line ends {rows:?}"
+        );
         rows
     }
 
@@ -89,8 +95,16 @@ impl Rows {
 
     /// The distinct values of a key as text, sorted.
     pub fn distinct(&self, key: &str) -> Vec<String> {
-        let text = |row: &Value| row[key].as_str().map_or_else(|| row[key].to_string(), str::to_owned);
-        self.iter().map(text).collect::<BTreeSet<_>>().into_iter().collect()
+        let text = |row: &Value| {
+            row[key]
+                .as_str()
+                .map_or_else(|| row[key].to_string(), str::to_owned)
+        };
+        self.iter()
+            .map(text)
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect()
     }
 
     #[track_caller]
@@ -103,7 +117,12 @@ impl Rows {
     pub fn linked(&self, key: &str, others: &Self) -> Self {
         let ids: BTreeSet<u64> = others.numbers("id").into_iter().collect();
         let known = |id: &Value| id.as_u64().is_some_and(|id| ids.contains(&id));
-        self.such(|row| known(&row[key]) || row[key].as_array().is_some_and(|list| list.iter().any(known)))
+        self.such(|row| {
+            known(&row[key])
+                || row[key]
+                    .as_array()
+                    .is_some_and(|list| list.iter().any(known))
+        })
     }
 
     #[track_caller]
@@ -114,7 +133,14 @@ impl Rows {
     /// Fails the test if anything was lost.
     #[track_caller]
     pub fn lossless(self) -> Self {
-        for kind in ["dropped", "unfinished", "untracked", "unlinked", "unnamed", "damaged_frames"] {
+        for kind in [
+            "dropped",
+            "unfinished",
+            "untracked",
+            "unlinked",
+            "unnamed",
+            "damaged_frames",
+        ] {
             if self.lost(kind) != 0 {
                 crate::check::fail(format!("loss `{kind}` is {}", self.lost(kind)));
             }
@@ -126,6 +152,8 @@ impl Rows {
 impl fmt::Debug for Rows {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "[{} rows]", self.0.len())?;
-        self.iter().take(2).try_for_each(|row| write!(out, "\n    {row}"))
+        self.iter()
+            .take(2)
+            .try_for_each(|row| write!(out, "\n    {row}"))
     }
 }

@@ -25,7 +25,7 @@ enum Place {
     Anywhere,
     /// It needs drivers or disks that only a guest is sure to have, or changes the whole system.
     Guest,
-    /// It would take minutes under emulation.
+    /// It tests no probe, or would take minutes under emulation, so it is not worth a guest's time.
     Host,
 }
 
@@ -84,8 +84,15 @@ const TOPICS: &[(&str, &[Test])] = &[
 fn keep_evidence(lab: &Lab, test: &str) {
     let Ok(out) = env::var("OUT") else { return };
     for entry in fs::read_dir(lab.folder()).unwrap().flatten() {
-        if entry.path().extension().is_some_and(|kind| kind == "iotrail" || kind == "json") {
-            let _ = fs::copy(entry.path(), format!("{out}/{test}-{}", entry.file_name().display()));
+        if entry
+            .path()
+            .extension()
+            .is_some_and(|kind| kind == "iotrail" || kind == "json")
+        {
+            let _ = fs::copy(
+                entry.path(),
+                format!("{out}/{test}-{}", entry.file_name().display()),
+            );
         }
     }
 }
@@ -103,8 +110,14 @@ fn run_one(test: &Test) -> Result<(), Failed> {
     failures.extend(take_failures());
     print!("{:5.1} s ", began.elapsed().as_secs_f32());
     // Said at once, since a guest that hangs or times out never gets to the summary.
-    failures.iter().for_each(|failure| println!("\n  {failure}"));
-    if failures.is_empty() { Ok(()) } else { Err(Failed::without_message()) }
+    failures
+        .iter()
+        .for_each(|failure| println!("\n  {failure}"));
+    if failures.is_empty() {
+        Ok(())
+    } else {
+        Err(Failed::without_message())
+    }
 }
 
 pub fn run(arguments: &[String]) -> ExitCode {
@@ -112,7 +125,11 @@ pub fn run(arguments: &[String]) -> ExitCode {
     // Tests compare against counters of the whole disk, and time what they run.
     arguments.test_threads = Some(1);
     std::panic::set_hook(Box::new(|panic| crate::check::note(panic.to_string())));
-    let (other_place, other_run) = if in_guest() { (Place::Host, "host") } else { (Place::Guest, "guests") };
+    let (other_place, other_run) = if in_guest() {
+        (Place::Host, "host")
+    } else {
+        (Place::Guest, "guests")
+    };
     let mut trials = Vec::new();
     let mut elsewhere = Vec::new();
     for (topic, tests) in TOPICS {
@@ -125,9 +142,15 @@ pub fn run(arguments: &[String]) -> ExitCode {
             }
         }
     }
-    println!("Linux {}", rustix::system::uname().release().to_string_lossy());
+    println!(
+        "Linux {}",
+        rustix::system::uname().release().to_string_lossy()
+    );
     if !elsewhere.is_empty() {
-        println!("These run only in `scripts/test {other_run}`:\n  {}", elsewhere.join("\n  "));
+        println!(
+            "These run only in `scripts/test {other_run}`:\n  {}",
+            elsewhere.join("\n  ")
+        );
     }
     libtest_mimic::run(&arguments, trials).exit_code()
 }

@@ -25,7 +25,8 @@ impl Recording<'_> {
 
     #[track_caller]
     pub fn text(&self, view: &str) -> String {
-        self.lab.sh(&format!("iotrail {view} --input {}", self.path))
+        self.lab
+            .sh(&format!("iotrail {view} --input {}", self.path))
     }
 }
 
@@ -54,14 +55,19 @@ impl Lab {
     #[track_caller]
     pub fn watch(&self, view: &str) -> Watcher {
         let output = self.fresh(".json");
-        Watcher { process: self.tracer(&format!("{view} --format json --output {output}")), output }
+        Watcher {
+            process: self.tracer(&format!("{view} --format json --output {output}")),
+            output,
+        }
     }
 
     #[track_caller]
     fn follow(&self, arguments: &str, script: &str) {
         let file = self.fresh(".sh");
         fs::write(&file, script).unwrap();
-        self.sh(&format!("timeout -k 5 120 iotrail {arguments} -- sh -e {file}"));
+        self.sh(&format!(
+            "timeout -k 5 120 iotrail {arguments} -- sh -e {file}"
+        ));
     }
 
     /// A view of a script and its descendants.

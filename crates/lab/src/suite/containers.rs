@@ -4,7 +4,11 @@ use super::KIB;
 use crate::lab::Lab;
 use crate::rows::Rows;
 
-tests!(a_cgroup_and_its_later_children, inside_a_pid_namespace, another_mount_namespace);
+tests!(
+    a_cgroup_and_its_later_children,
+    inside_a_pid_namespace,
+    another_mount_namespace
+);
 
 fn a_cgroup_and_its_later_children(lab: &Lab) {
     let volume = lab.volume("ext4");
@@ -22,13 +26,27 @@ fn a_cgroup_and_its_later_children(lab: &Lab) {
     });
     let trace = recording.trace();
     check_eq!(trace.calls("write").distinct("comm"), ["child", "parent"]);
-    for (comm, bytes, group, id) in [("parent", 40, group.clone(), "null"), ("child", 80, format!("{group}/{child}"), &container)] {
+    for (comm, bytes, group, id) in [
+        ("parent", 40, group.clone(), "null"),
+        ("child", 80, format!("{group}/{child}"), &container),
+    ] {
         let own = trace.with("path", format!("{volume}/{comm}"));
-        check_eq!(own.calls("write").with("cgroup", &*group).sum("bytes"), bytes * KIB, own.distinct("cgroup"));
-        check_eq!(own.bios("write").with("cgroup", &*group).sum("bytes"), bytes * KIB, comm);
+        check_eq!(
+            own.calls("write").with("cgroup", &*group).sum("bytes"),
+            bytes * KIB,
+            own.distinct("cgroup")
+        );
+        check_eq!(
+            own.bios("write").with("cgroup", &*group).sum("bytes"),
+            bytes * KIB,
+            comm
+        );
         // The short form that container tools print is as good.
         let shown = own.calls("write").distinct("container").concat();
-        check!(shown.len() >= id.len().min(12) && id.starts_with(&shown), shown);
+        check!(
+            shown.len() >= id.len().min(12) && id.starts_with(&shown),
+            shown
+        );
     }
     let narrowed = recording.view(&format!("trace --cgroup {group}/{child}"));
     check_eq!(narrowed.calls("write").totals(), (20, 80 * KIB));
@@ -60,7 +78,9 @@ fn inside_a_pid_namespace(lab: &Lab) {
 fn another_mount_namespace(lab: &Lab) {
     let volume = lab.volume("ext4");
     let hidden = lab.path("hidden");
-    lab.sh(&format!("mkdir {hidden} {volume}/root; cp $(command -v workload) {volume}/root"));
+    lab.sh(&format!(
+        "mkdir {hidden} {volume}/root; cp $(command -v workload) {volume}/root"
+    ));
     let script = format!(
         "unshare --mount sh -ec 'mount -t tmpfs none {hidden}; workload name private open w {hidden}/file write plain 3 4k'
         unshare --mount sh -ec 'mount --bind {volume}/root {hidden}; cd {hidden}; mkdir old; pivot_root . old
@@ -68,9 +88,17 @@ fn another_mount_namespace(lab: &Lab) {
     );
     let trace = lab.live("trace", &script).lossless();
     let private = trace.calls("write").with("comm", "private");
-    check_eq!(private.with("path", format!("{hidden}/file")).totals(), (3, 12 * KIB), private);
+    check_eq!(
+        private.with("path", format!("{hidden}/file")).totals(),
+        (3, 12 * KIB),
+        private
+    );
     // A container's file goes by the path that the container knows.
     let pivoted = trace.with("comm", "pivoted").with("path", "/file");
-    check_eq!(pivoted.calls("write").totals(), (5, 20 * KIB), trace.with("comm", "pivoted").distinct("path"));
+    check_eq!(
+        pivoted.calls("write").totals(),
+        (5, 20 * KIB),
+        trace.with("comm", "pivoted").distinct("path")
+    );
     check_eq!(pivoted.requests("write").totals(), (5, 20 * KIB));
 }

@@ -9,9 +9,12 @@ tests!(partitions, a_loop_device_over_a_file; guest: zram, dm_linear_and_crypt, 
 
 fn partitions(lab: &Lab) {
     let disk = lab.disk();
-    lab.sh(&format!("addpart {disk} 1 2048 20480; addpart {disk} 2 40960 20480"));
+    lab.sh(&format!(
+        "addpart {disk} 1 2048 20480; addpart {disk} 2 40960 20480"
+    ));
     let second = lab.watch(&format!("biolatency --disk {disk}p2"));
-    let script = format!("workload open wd {disk}p1 write plain 100 4k open wd {disk}p2 write plain 200 4k");
+    let script =
+        format!("workload open wd {disk}p1 write plain 100 4k open wd {disk}p2 write plain 200 4k");
     let recording = lab.record(&format!("--disk {disk}"), &script);
     check_eq!(second.stop().of("histogram").sum("count"), 200);
     for (suffix, count, first) in [("p1", 100, 2048), ("p2", 200, 40960), ("", 300, 2048)] {
@@ -25,7 +28,10 @@ fn partitions(lab: &Lab) {
 
 /// The writes of `comm` on one disk.
 fn written(trace: &Rows, disk: &Disk, comm: &str) -> Rows {
-    trace.requests("write").with("disk", &*disk.name).with("comm", comm)
+    trace
+        .requests("write")
+        .with("disk", &*disk.name)
+        .with("comm", comm)
 }
 
 fn a_loop_device_over_a_file(lab: &Lab) {
@@ -34,24 +40,50 @@ fn a_loop_device_over_a_file(lab: &Lab) {
     lab.cold_files(&[&image], 4096);
     let upper = lab.loop_over(&image, "4M");
     lab.sh(&format!("losetup --direct-io=on {upper}"));
-    let recording = lab.record("", &format!("workload name writer open wd {upper} write plain 16 64k"));
+    let recording = lab.record(
+        "",
+        &format!("workload name writer open wd {upper} write plain 16 64k"),
+    );
     let trace = recording.trace();
     check_eq!(written(&trace, &upper, "writer").totals(), (16, MIB));
     check_eq!(written(&trace, &volume.disk, "writer").sum("bytes"), MIB);
-    check_eq!(trace.bios("write").with("comm", "writer").with("below", false).sum("bytes"), MIB);
-    check_eq!(recording.view("explain").of("file").with("comm", "writer").sum("disk_written_bytes"), MIB);
+    check_eq!(
+        trace
+            .bios("write")
+            .with("comm", "writer")
+            .with("below", false)
+            .sum("bytes"),
+        MIB
+    );
+    check_eq!(
+        recording
+            .view("explain")
+            .of("file")
+            .with("comm", "writer")
+            .sum("disk_written_bytes"),
+        MIB
+    );
 }
 
 /// In a guest, since a hardened kernel may refuse to add a device.
 fn zram(lab: &Lab) {
-    let index = lab.sh("[ -d /sys/class/zram-control ] || modprobe zram; cat /sys/class/zram-control/hot_add");
+    let index = lab
+        .sh("[ -d /sys/class/zram-control ] || modprobe zram; cat /sys/class/zram-control/hot_add");
     lab.defer(format!("echo {index} >/sys/class/zram-control/hot_remove"));
-    let disk = Disk { name: format!("zram{index}") };
+    let disk = Disk {
+        name: format!("zram{index}"),
+    };
     lab.sh(&format!("echo 16M >/sys/block/{}/disksize", disk.name));
     lab.hide_from_udev(&disk);
     let latency = lab.watch(&format!("biolatency --disk {disk}"));
-    let snoop = lab.live(&format!("biosnoop --disk {disk}"), &format!("workload name user open wd {disk} write plain 100 8k at 0 read plain 50 8k"));
-    let snoop = snoop.lossless().with("comm", "user").with("bio_based", true);
+    let snoop = lab.live(
+        &format!("biosnoop --disk {disk}"),
+        &format!("workload name user open wd {disk} write plain 100 8k at 0 read plain 50 8k"),
+    );
+    let snoop = snoop
+        .lossless()
+        .with("comm", "user")
+        .with("bio_based", true);
     check_eq!(snoop.requests("write").totals(), (100, 800 * KIB));
     check_eq!(snoop.requests("read").totals(), (50, 400 * KIB));
     check_in!(snoop.percentile("device_ns", 0), 1..);
@@ -63,7 +95,10 @@ fn dm_linear_and_crypt(lab: &Lab) {
     lab.sh("modprobe -a dm-crypt xts ecb aes_generic");
     let linear = lab.mapped("linear", &format!("linear {plain} 2048"));
     let key: String = (0..32).map(|byte| format!("{byte:02x}")).collect();
-    let crypt = lab.mapped("crypt", &format!("crypt aes-xts-plain64 {key} 0 {secret} 0"));
+    let crypt = lab.mapped(
+        "crypt",
+        &format!("crypt aes-xts-plain64 {key} 0 {secret} 0"),
+    );
     let (folder, group) = lab.cgroup();
     let (recording, _) = lab.record_during(&format!("--cgroup {folder}"), || {
         lab.sh(&format!(
@@ -74,15 +109,38 @@ fn dm_linear_and_crypt(lab: &Lab) {
     });
     let (trace, explained) = (recording.trace(), recording.view("explain"));
     for (comm, upper, lower) in [("linear", &linear, &plain), ("crypt", &crypt, &secret)] {
-        let bios = trace.bios("write").with("comm", comm).with("cgroup", &*group);
+        let bios = trace
+            .bios("write")
+            .with("comm", comm)
+            .with("cgroup", &*group);
         for disk in [upper, lower] {
             check_eq!(written(&trace, disk, comm).sum("bytes"), 4 * MIB, disk.name);
-            check_eq!(bios.with("disk", &*disk.name).sum("bytes"), 4 * MIB, disk.name);
+            check_eq!(
+                bios.with("disk", &*disk.name).sum("bytes"),
+                4 * MIB,
+                disk.name
+            );
         }
-        check_eq!(bios.with("below", true).linked("parent", &bios.with("below", false)).sum("bytes"), 4 * MIB, comm);
-        check_eq!(explained.of("file").with("comm", comm).sum("disk_written_bytes"), 4 * MIB, comm);
+        check_eq!(
+            bios.with("below", true)
+                .linked("parent", &bios.with("below", false))
+                .sum("bytes"),
+            4 * MIB,
+            comm
+        );
+        check_eq!(
+            explained
+                .of("file")
+                .with("comm", comm)
+                .sum("disk_written_bytes"),
+            4 * MIB,
+            comm
+        );
     }
-    check_eq!(written(&trace, &plain, "linear").percentile("sector", 0), 2048);
+    check_eq!(
+        written(&trace, &plain, "linear").percentile("sector", 0),
+        2048
+    );
 }
 
 fn dm_delay(lab: &Lab) {
@@ -100,11 +158,24 @@ fn dm_delay(lab: &Lab) {
     let (read_delay, write_delay) = (16 * MS, 6 * MS);
     let on = |disk: &Disk| trace.requests("read").with("disk", &*disk.name);
     for disk in [&slow, &lower] {
-        check_eq!(on(disk).with("comm", "reader").totals(), (20, 80 * KIB), disk.name);
+        check_eq!(
+            on(disk).with("comm", "reader").totals(),
+            (20, 80 * KIB),
+            disk.name
+        );
     }
     check_in!(on(&slow).percentile("device_ns", 50), read_delay..);
-    check_in!(on(&lower).percentile("device_ns", 50), 1..on(&slow).percentile("device_ns", 50) / 2);
-    check_in!(trace.calls("read").with("comm", "reader").percentile("device_ns", 50), read_delay..);
+    check_in!(
+        on(&lower).percentile("device_ns", 50),
+        1..on(&slow).percentile("device_ns", 50) / 2
+    );
+    check_in!(
+        trace
+            .calls("read")
+            .with("comm", "reader")
+            .percentile("device_ns", 50),
+        read_delay..
+    );
     for comm in ["libaio", "uring"] {
         let calls = trace.calls("write").with("comm", comm);
         check_eq!(calls.with("error", 0).totals(), (100, 400 * KIB), comm);
@@ -115,15 +186,31 @@ fn dm_delay(lab: &Lab) {
 
 fn raid1(lab: &Lab) {
     let members = ["/dev/nvme-512", "/dev/sda"].map(|path| lab.guest_disk(path));
-    lab.sh(&format!("modprobe raid1; mdadm -q --build /dev/md0 --level 1 --raid-devices 2 --assume-clean {} {}", members[0], members[1]));
+    lab.sh(&format!(
+        "modprobe raid1; mdadm -q --build /dev/md0 --level 1 --raid-devices 2 --assume-clean {} {}",
+        members[0], members[1]
+    ));
     lab.defer("mdadm -q --stop /dev/md0".into());
     let array = Disk::at("/dev/md0");
-    let recording = lab.record("", &format!("workload name writer open wd {array} write plain 1000 4k"));
+    let recording = lab.record(
+        "",
+        &format!("workload name writer open wd {array} write plain 1000 4k"),
+    );
     let trace = recording.trace();
     for disk in members.iter().chain([&array]) {
-        check_eq!(written(&trace, disk, "writer").totals(), (1000, 4_096_000), disk.name);
+        check_eq!(
+            written(&trace, disk, "writer").totals(),
+            (1000, 4_096_000),
+            disk.name
+        );
     }
     let explained = recording.view("explain");
-    check_eq!(explained.of("file").with("comm", "writer").sum("disk_written_bytes"), 4_096_000);
+    check_eq!(
+        explained
+            .of("file")
+            .with("comm", "writer")
+            .sum("disk_written_bytes"),
+        4_096_000
+    );
     check_eq!(explained.of("summary").sum("disk_written_bytes"), 4_096_000);
 }

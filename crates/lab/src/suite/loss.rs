@@ -10,20 +10,35 @@ fn a_stopped_tracer_counts_what_it_missed(lab: &Lab) {
     let disk = lab.disk();
     // Emulation is slow, and the buffer holds under a hundred either way.
     let count = if in_guest() { 5_000 } else { 100_000 };
-    let watchers = ["biosnoop", "biolatency"].map(|view| lab.watch(&format!("{view} --disk {disk} --buffer-size 4k")));
-    watchers.iter().for_each(|watcher| watcher.process.signal(Signal::STOP));
+    let watchers = ["biosnoop", "biolatency"]
+        .map(|view| lab.watch(&format!("{view} --disk {disk} --buffer-size 4k")));
+    watchers
+        .iter()
+        .for_each(|watcher| watcher.process.signal(Signal::STOP));
     let read = format!("workload open rd {disk} gap 4k wrap 256m depth 32 read libaio {count} 4k");
     let (_, stat) = disk.during(|| lab.sh(&read));
-    watchers.iter().for_each(|watcher| watcher.process.signal(Signal::CONT));
+    watchers
+        .iter()
+        .for_each(|watcher| watcher.process.signal(Signal::CONT));
     let [snoop, latency] = watchers.map(|watcher| watcher.stop());
     check_eq!(stat.reads, count);
     check_in!(snoop.lost("dropped"), 1..count);
-    check_eq!(snoop.of("request").count() + snoop.lost("dropped"), count, snoop.of("loss"));
-    check_eq!(latency.of("histogram").sum("count"), count, latency.of("loss"));
+    check_eq!(
+        snoop.of("request").count() + snoop.lost("dropped"),
+        count,
+        snoop.of("loss")
+    );
+    check_eq!(
+        latency.of("histogram").sum("count"),
+        count,
+        latency.of("loss")
+    );
 }
 
 fn many_blocked_threads(lab: &Lab) {
-    let trace = lab.live("trace", "workload name threads block-threads 500").lossless();
+    let trace = lab
+        .live("trace", "workload name threads block-threads 500")
+        .lossless();
     let reads = trace.calls("read").with("comm", "threads");
     check_eq!(reads.totals(), (500, 500));
     check_eq!(reads.distinct("tid").len(), 500);
@@ -32,7 +47,10 @@ fn many_blocked_threads(lab: &Lab) {
 fn more_files_than_a_table_holds(lab: &Lab) {
     const FILES: u64 = 66_000;
     lab.sh("mkdir many");
-    let explained = lab.live("explain --path many --buffer-size 32m", &format!("cd many; workload create {FILES}"));
+    let explained = lab.live(
+        "explain --path many --buffer-size 32m",
+        &format!("cd many; workload create {FILES}"),
+    );
     let files = explained.lossless().of("file");
     check_eq!(files.sum("written_bytes"), 3 * FILES);
     check_eq!(files.with("overflow", true).count(), 1);

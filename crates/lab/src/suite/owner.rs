@@ -17,16 +17,25 @@ fn among_busy_loops_and_under_a_scheduler(lab: &Lab) {
     disk.tune(lab, "scheduler", "mq-deadline");
     let (recording, _) = lab.record_during(&format!("--disk {disk}"), || {
         let cpus = std::thread::available_parallelism().unwrap().get();
-        let loops: Vec<_> = (0..cpus).map(|_| lab.start("workload name busy spin", "ready")).collect();
-        lab.sh(&format!("workload name reader open rd {disk} read plain 1000 4k"));
+        let loops: Vec<_> = (0..cpus)
+            .map(|_| lab.start("workload name busy spin", "ready"))
+            .collect();
+        lab.sh(&format!(
+            "workload name reader open rd {disk} read plain 1000 4k"
+        ));
         drop(loops);
-        lab.sh(&format!("workload name writer open wd {disk} gap 4k depth 32 write libaio 1000 4k"))
+        lab.sh(&format!(
+            "workload name writer open wd {disk} gap 4k depth 32 write libaio 1000 4k"
+        ))
     });
     let trace = recording.trace();
     for (op, comm) in [("read", "reader"), ("write", "writer")] {
         check_eq!(trace.requests(op).totals(), (1000, 4000 * KIB));
         check_eq!(trace.requests(op).distinct("comm"), [comm]);
-        check_eq!(trace.requests(op).distinct("pid"), trace.calls(op).distinct("pid"));
+        check_eq!(
+            trace.requests(op).distinct("pid"),
+            trace.calls(op).distinct("pid")
+        );
     }
 }
 
@@ -34,7 +43,9 @@ fn write_back(lab: &Lab, kind: &str) {
     let volume = lab.volume(kind);
     let disk = &volume.disk;
     let only_a = lab.watch(&format!("biosnoop --disk {disk} --comm a"));
-    lab.sh(&format!("workload name early open w {volume}/early write plain 4 64k"));
+    lab.sh(&format!(
+        "workload name early open w {volume}/early write plain 4 64k"
+    ));
     let script = format!(
         "cd {volume}
         workload name a open w a write plain 8 1m
@@ -43,18 +54,33 @@ fn write_back(lab: &Lab, kind: &str) {
         workload name tail open w shared at 192k write positioned 5 64k
         workload name c open r . syncfs"
     );
-    let (recording, (_, stat)) = lab.record_during(&format!("--disk {disk}"), || disk.during(|| lab.sh(&script)));
+    let (recording, (_, stat)) = lab.record_during(&format!("--disk {disk}"), || {
+        disk.during(|| lab.sh(&script))
+    });
     let trace = recording.trace();
     check_eq!(trace.requests("write").sum("bytes"), stat.written_bytes);
     let data = trace.bios("write").with("origin", "writeback");
     let explained = recording.view("explain");
-    let shares = [("a", "a", 0, 8 * MIB), ("b", "b", 0, 4 * MIB), ("head", "shared", 0, 192 * KIB), ("tail", "shared", 192 * KIB, 320 * KIB)];
+    let shares = [
+        ("a", "a", 0, 8 * MIB),
+        ("b", "b", 0, 4 * MIB),
+        ("head", "shared", 0, 192 * KIB),
+        ("tail", "shared", 192 * KIB, 320 * KIB),
+    ];
     for (comm, name, start, bytes) in shares {
         let path = format!("{volume}/{name}");
         let owned = data.with("comm", comm).with("path", &*path);
         check_eq!(owned.sum("bytes"), bytes, comm);
         check_eq!(owned.numbers("offset").into_iter().min(), Some(start), comm);
-        check_eq!(explained.of("file").with("comm", comm).with("path", path).sum("disk_written_bytes"), bytes, comm);
+        check_eq!(
+            explained
+                .of("file")
+                .with("comm", comm)
+                .with("path", path)
+                .sum("disk_written_bytes"),
+            bytes,
+            comm
+        );
     }
     check_eq!(data.with("comm", "c").count(), 0);
     check_eq!(data.sum("bytes"), 12 * MIB + 768 * KIB);
@@ -65,10 +91,19 @@ fn write_back(lab: &Lab, kind: &str) {
     check_eq!(early.distinct("path"), [format!("{volume}/early")]);
     let rest = trace.bios("write").without("origin", "writeback");
     check!(rest.count() > 0);
-    check_eq!(rest.without("origin", "journal").without("origin", "metadata").count(), 0, rest.distinct("origin"));
+    check_eq!(
+        rest.without("origin", "journal")
+            .without("origin", "metadata")
+            .count(),
+        0,
+        rest.distinct("origin")
+    );
 
     check!(!data.distinct("submitter_comm").contains(&"a".to_owned()));
-    let submitted = recording.view("trace --submitter").bios("write").with("origin", "writeback");
+    let submitted = recording
+        .view("trace --submitter")
+        .bios("write")
+        .with("origin", "writeback");
     check_eq!(submitted.distinct("comm"), data.distinct("submitter_comm"));
     // A request may hold a neighbour's pages too, so this is a floor.
     let filtered = only_a.stop().requests("write");
@@ -90,10 +125,17 @@ fn write_back_on_btrfs(lab: &Lab) {
 
 fn an_fsync_links_to_what_it_waited_for(lab: &Lab) {
     let volumes = ["ext4", "xfs", "btrfs"].map(|kind| (kind, lab.volume(kind)));
-    let each = |text: fn(&crate::disk::Volume) -> String| volumes.iter().map(|(_, volume)| text(volume)).collect::<String>();
+    let each = |text: fn(&crate::disk::Volume) -> String| {
+        volumes
+            .iter()
+            .map(|(_, volume)| text(volume))
+            .collect::<String>()
+    };
     lab.sh(&each(|volume| format!("sync -f {volume}\n")));
     let script = each(|volume| format!("workload open w {volume}/log write plain 4 64k fsync\n"));
-    let trace = lab.record(&each(|volume| format!(" --disk {}", volume.disk)), &script).trace();
+    let trace = lab
+        .record(&each(|volume| format!(" --disk {}", volume.disk)), &script)
+        .trace();
     for (kind, volume) in &volumes {
         let fsync = trace.calls("fsync").with("path", format!("{volume}/log"));
         let bios = trace.of("bio").linked("call", &fsync);
@@ -101,25 +143,52 @@ fn an_fsync_links_to_what_it_waited_for(lab: &Lab) {
         check_eq!(data.sum("bytes"), 256 * KIB, kind);
         check_eq!(data.distinct("reason"), ["fsync"], kind);
         // btrfs has no journal: it logs to a tree of metadata.
-        let log = bios.with("op", "write").with("origin", if *kind == "btrfs" { "metadata" } else { "journal" });
+        let log = bios.with("op", "write").with(
+            "origin",
+            if *kind == "btrfs" {
+                "metadata"
+            } else {
+                "journal"
+            },
+        );
         check_in!(log.count(), 1.., kind, bios.distinct("origin"));
         let flushes = trace.requests("flush").with("disk", &*volume.disk.name);
         check_in!(flushes.count(), 1.., kind);
         check_eq!(flushes.linked("bios", &bios).count(), flushes.count(), kind);
         let waited = fsync.only()["waited_for"].as_array().unwrap();
-        check!(log.iter().any(|bio| waited.contains(&bio["id"])), kind, waited);
+        check!(
+            log.iter().any(|bio| waited.contains(&bio["id"])),
+            kind,
+            waited
+        );
         check_in!(number(fsync.only(), "device_ns"), 1.., kind);
     }
 }
 
 fn dirty_at_the_end_or_settled(lab: &Lab) {
     let volume = lab.volume("ext4");
-    let write = |name: &str| format!("workload open w {volume}/{name} write plain 4 64k fsync write plain 16 64k");
-    for (name, option, written, dirty) in [("left", "", 256 * KIB, MIB), ("settled", "--settle", 1280 * KIB, 0)] {
-        let explained = lab.live(&format!("explain --disk {} {option}", volume.disk), &write(name)).lossless();
-        let file = explained.of("file").with("path", format!("{volume}/{name}"));
+    let write = |name: &str| {
+        format!("workload open w {volume}/{name} write plain 4 64k fsync write plain 16 64k")
+    };
+    for (name, option, written, dirty) in [
+        ("left", "", 256 * KIB, MIB),
+        ("settled", "--settle", 1280 * KIB, 0),
+    ] {
+        let explained = lab
+            .live(
+                &format!("explain --disk {} {option}", volume.disk),
+                &write(name),
+            )
+            .lossless();
+        let file = explained
+            .of("file")
+            .with("path", format!("{volume}/{name}"));
         check_eq!(file.sum("written_bytes"), 1280 * KIB, name);
-        check_eq!((file.sum("disk_written_bytes"), file.sum("dirty_bytes")), (written, dirty), name);
+        check_eq!(
+            (file.sum("disk_written_bytes"), file.sum("dirty_bytes")),
+            (written, dirty),
+            name
+        );
         check_eq!(explained.of("summary").sum("dirty_bytes"), dirty, name);
     }
 }
@@ -128,7 +197,9 @@ fn swap_is_labelled(lab: &Lab) {
     let disk = lab.guest_disk("/dev/nvme-512");
     lab.sh(&format!("mkswap -q {disk} 65536; swapon {disk}"));
     lab.defer(format!("swapoff {disk}"));
-    let (recording, (_, stat)) = lab.record_during(&format!("--disk {disk}"), || disk.during(|| lab.sh("workload page-out 1m")));
+    let (recording, (_, stat)) = lab.record_during(&format!("--disk {disk}"), || {
+        disk.during(|| lab.sh("workload page-out 1m"))
+    });
     let bios = recording.trace().bios("write");
     check_in!(stat.written_bytes, 1..);
     check_eq!(bios.sum("bytes"), stat.written_bytes);

@@ -9,7 +9,7 @@ use super::KIB;
 use crate::lab::Lab;
 use crate::rows::Rows;
 
-tests!(replay_equals_live, killed_and_restarted, on_a_full_disk, private_and_not_overwritten);
+tests!(replay_equals_live, killed_and_restarted; host: on_a_full_disk, private_and_not_overwritten);
 
 /// Two tracers at once see the same I/O, though by clocks and ids of their own.
 fn replay_equals_live(lab: &Lab) {
@@ -24,21 +24,36 @@ fn replay_equals_live(lab: &Lab) {
     });
     let (live, replayed) = (watcher.stop().lossless(), recording.trace());
     let facts = |rows: &Rows| {
-        let keys = ["type", "pid", "comm", "op", "path", "offset", "bytes", "sector", "origin", "disk", "error"];
-        let mut facts: Vec<_> = rows.iter().map(|row| keys.map(|key| row[key].to_string()).join(" ")).collect();
+        let keys = [
+            "type", "pid", "comm", "op", "path", "offset", "bytes", "sector", "origin", "disk",
+            "error",
+        ];
+        let mut facts: Vec<_> = rows
+            .iter()
+            .map(|row| keys.map(|key| row[key].to_string()).join(" "))
+            .collect();
         facts.sort();
         facts
     };
     check_eq!(live.calls("write").totals(), (54, 456 * KIB));
     check_eq!(live.count(), replayed.count());
-    check_eq!(facts(&live).into_iter().zip(facts(&replayed)).find(|(a, b)| a != b), None);
+    check_eq!(
+        facts(&live)
+            .into_iter()
+            .zip(facts(&replayed))
+            .find(|(a, b)| a != b),
+        None
+    );
 }
 
 fn killed_and_restarted(lab: &Lab) {
     let disk = lab.disk();
     let work = format!("workload open wd {disk} write plain 200 4k");
     let tracer = lab.tracer(&format!("record -o cut.iotrail --disk {disk}"));
-    let programs = lab.sh(&format!("sed -n 's/^prog_id:\\s*//p' /proc/{}/fdinfo/* | sort -u", tracer.pid()));
+    let programs = lab.sh(&format!(
+        "sed -n 's/^prog_id:\\s*//p' /proc/{}/fdinfo/* | sort -u",
+        tracer.pid()
+    ));
     lab.sh(&work);
     // At most the last second may be missing.
     sleep(Duration::from_millis(1500));
@@ -55,7 +70,10 @@ fn killed_and_restarted(lab: &Lab) {
     check_eq!(again.requests("write").totals(), (200, 800 * KIB));
     check_eq!(again.of("loss").only()["cut"], false);
     check!(!programs.is_empty());
-    let unloaded: String = programs.lines().map(|id| format!(" await-unloaded {id}")).collect();
+    let unloaded: String = programs
+        .lines()
+        .map(|id| format!(" await-unloaded {id}"))
+        .collect();
     lab.sh(&format!("workload {unloaded}"));
 }
 
@@ -85,9 +103,14 @@ fn private_and_not_overwritten(lab: &Lab) {
     lab.sh("umask 0; SUDO_UID=1234 SUDO_GID=5678 iotrail record -o kept --force -- workload open w data write plain 3 1k");
     check_eq!(lab.sh("stat -c '%a %u %g' kept"), "600 1234 5678");
     lab.sh("cp bin/iotrail copy");
-    let as_owner = lab.sh("setpriv --reuid 1234 --regid 5678 --clear-groups ./copy trace --format json --input kept");
+    let as_owner = lab.sh(
+        "setpriv --reuid 1234 --regid 5678 --clear-groups ./copy trace --format json --input kept",
+    );
     check_eq!(Rows::parse(&as_owner).calls("write").totals(), (3, 3 * KIB));
 
     let unrecorded = lab.attempt("iotrail biostacks --input kept");
-    check!(unrecorded.code != Some(0) && unrecorded.stderr.contains("--stacks"), unrecorded.stderr);
+    check!(
+        unrecorded.code != Some(0) && unrecorded.stderr.contains("--stacks"),
+        unrecorded.stderr
+    );
 }

@@ -27,14 +27,18 @@ fn doctor_approves(lab: &Lab) {
 fn without_root(lab: &Lab) {
     lab.sh("cp bin/iotrail copy");
     let nobody = "setpriv --reuid 65534 --regid 65534 --clear-groups ./copy";
-    refused(lab.attempt(&format!("{nobody} explain -- true")), &["root", "sudo"]);
+    refused(
+        lab.attempt(&format!("{nobody} explain -- true")),
+        &["root", "sudo"],
+    );
     let doctor = lab.attempt(&format!("{nobody} doctor 2>&1"));
     check_eq!(doctor.code, Some(3));
     check!(doctor.stdout.contains("sudo"), doctor.stdout);
 }
 
 fn without_btf(lab: &Lab) {
-    let hidden = "unshare --mount sh -ec 'mount -t tmpfs none /sys/kernel/btf; iotrail explain -- true'";
+    let hidden =
+        "unshare --mount sh -ec 'mount -t tmpfs none /sys/kernel/btf; iotrail explain -- true'";
     refused(lab.attempt(hidden), &["CONFIG_DEBUG_INFO_BTF"]);
 }
 
@@ -42,5 +46,8 @@ fn without_btf(lab: &Lab) {
 fn under_lockdown(lab: &Lab) {
     let security = lab.mount("-t securityfs none");
     lab.sh(&format!("echo confidentiality >{security}/lockdown"));
-    refused(lab.attempt("iotrail explain -- true"), &["lockdown", "integrity"]);
+    refused(
+        lab.attempt("iotrail explain -- true"),
+        &["lockdown", "integrity"],
+    );
 }

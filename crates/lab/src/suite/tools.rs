@@ -6,12 +6,18 @@ use super::KIB;
 use crate::lab::{Lab, wait_until};
 use crate::rows::{Rows, number};
 
-tests!(summed_live_and_from_a_recording, stacks_are_symbolised, errors_by_a_link_name);
+tests!(
+    summed_live_and_from_a_recording,
+    stacks_are_symbolised,
+    errors_by_a_link_name
+);
 
 /// The counts in a histogram's buckets, by their lower bounds, without the empty ones.
 pub fn buckets(histogram: &Rows) -> Vec<(u64, u64)> {
     let all = histogram.only()["buckets"].as_array().unwrap().iter();
-    all.map(|bucket| (number(bucket, "low"), number(bucket, "count"))).filter(|(_, count)| *count > 0).collect()
+    all.map(|bucket| (number(bucket, "low"), number(bucket, "count")))
+        .filter(|(_, count)| *count > 0)
+        .collect()
 }
 
 type Tool = (&'static str, fn(&Rows, &str));
@@ -28,8 +34,16 @@ const TOOLS: [Tool; 7] = [
         check_eq!(of("hopper", "read"), (50, 200 * KIB), how);
     }),
     ("biolatency -F", |rows, how| {
-        let counts = rows.of("histogram").such(|row| row["flags"].as_str().is_some_and(|flags| flags.ends_with("Write")));
-        check_eq!((counts.sum("count"), rows.of("histogram").sum("count")), (100, 150), how);
+        let counts = rows.of("histogram").such(|row| {
+            row["flags"]
+                .as_str()
+                .is_some_and(|flags| flags.ends_with("Write"))
+        });
+        check_eq!(
+            (counts.sum("count"), rows.of("histogram").sum("count")),
+            (100, 150),
+            how
+        );
     }),
     ("bitesize", |rows, how| {
         for (comm, count, size) in [("stream", 100, 64 * KIB), ("hopper", 50, 4 * KIB)] {
@@ -37,7 +51,8 @@ const TOOLS: [Tool; 7] = [
         }
     }),
     ("biopattern", |rows, how| {
-        let figures = ["sequential", "random", "count", "bytes"].map(|key| rows.of("pattern").sum(key));
+        let figures =
+            ["sequential", "random", "count", "bytes"].map(|key| rows.of("pattern").sum(key));
         check_eq!(figures, [99, 50, 150, 6600 * KIB], how);
     }),
     ("seeksize", |rows, how| {
@@ -48,10 +63,22 @@ const TOOLS: [Tool; 7] = [
         check_eq!(rows.with("scheduler", "mq-deadline").sum("count"), 150, how);
     }),
     ("biostat", |rows, how| {
-        let figures = ["count", "bytes", "merges", "splits", "requeues", "max_depth"].map(|key| rows.of("disk").sum(key));
+        let figures = [
+            "count",
+            "bytes",
+            "merges",
+            "splits",
+            "requeues",
+            "max_depth",
+        ]
+        .map(|key| rows.of("disk").sum(key));
         check_eq!(figures, [150, 6600 * KIB, 0, 0, 0, 1], how);
         let phases = ["Q2G", "G2I", "I2D", "D2C", "Q2C"].map(|phase| rows.with("phase", phase));
-        check_eq!(phases.each_ref().map(|phase| phase.sum("count")), [150; 5], how);
+        check_eq!(
+            phases.each_ref().map(|phase| phase.sum("count")),
+            [150; 5],
+            how
+        );
         let [parts @ .., whole] = phases.map(|phase| phase.sum("total_ns"));
         check_eq!(parts.iter().sum::<u64>(), whole, how);
         check_eq!(rows.of("disk").sum("busy_ns"), parts[3], how);
@@ -75,7 +102,10 @@ fn summed_live_and_from_a_recording(lab: &Lab) {
 
 fn stacks_are_symbolised(lab: &Lab) {
     let disk = lab.disk();
-    let mut reader = lab.start(&format!("workload open rd {disk} wait read positioned 30 4k open w done open r hold"), "ready");
+    let mut reader = lab.start(
+        &format!("workload open rd {disk} wait read positioned 30 4k open w done open r hold"),
+        "ready",
+    );
     lab.sh("mkfifo hold");
     let watcher = lab.watch(&format!("biostacks --disk {disk}"));
     // User frames are named from the process's memory map, so it is kept alive.
@@ -83,7 +113,11 @@ fn stacks_are_symbolised(lab: &Lab) {
     wait_until("the reads", || std::fs::exists(lab.path("done")).unwrap());
     let stacks = watcher.stop().lossless().of("histogram");
     drop(reader);
-    let through = |key: &str, frame: &str| stacks.such(|row| row[key].to_string().contains(frame)).sum("count");
+    let through = |key: &str, frame: &str| {
+        stacks
+            .such(|row| row[key].to_string().contains(frame))
+            .sum("count")
+    };
     check_eq!(through("kernel_stack", "blkdev_read_iter"), 30, stacks);
     check_eq!(through("user_stack", "pread"), 30, stacks);
 }
@@ -93,12 +127,20 @@ fn errors_by_a_link_name(lab: &Lab) {
     let small = lab.mount("-t tmpfs -o size=64k small");
     let disk = lab.loop_over(&format!("{small}/image"), "1M");
     lab.sh("ln -s bin/iotrail bioerr");
-    let tool = lab.start(&format!("./bioerr -d {} --format json >out.json", disk.name), "Tracing...");
-    let written = lab.attempt(&format!("workload name writer open wd {disk} write plain 17 4k"));
+    let tool = lab.start(
+        &format!("./bioerr -d {} --format json >out.json", disk.name),
+        "Tracing...",
+    );
+    let written = lab.attempt(&format!(
+        "workload name writer open wd {disk} write plain 17 4k"
+    ));
     check_eq!(written.code, Some(1));
     tool.signal(Signal::INT);
     tool.succeed();
     let failed = Rows::parse(&lab.read("out.json")).of("request");
-    check_eq!((failed.numbers("sector"), failed.distinct("comm")), (vec![128], vec!["writer".to_owned()]));
+    check_eq!(
+        (failed.numbers("sector"), failed.distinct("comm")),
+        (vec![128], vec!["writer".to_owned()])
+    );
     check_in!(failed.sum("error"), 1..);
 }
