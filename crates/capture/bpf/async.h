@@ -314,8 +314,8 @@ static __always_inline int begin_uring(u64 *ctx)
 		if (opcode <= URING_WRITEV || opcode >= URING_READV_FIXED)
 			length = iovec_bytes(PEEK(rw, addr), length);
 		operation->call.record.length = length;
-		operation->call.record.offset =
-			offset == UNKNOWN ? call_offset(file, NO_ARG, 0) : offset;
+		/* -1, the file's position whenever the operation runs, is unknown here too. */
+		operation->call.record.offset = offset;
 		rw_flags = PEEK(rw, flags);
 	}
 	return file ? arm_call(&operation->call, file, rw_flags) : 0;

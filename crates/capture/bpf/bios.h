@@ -160,15 +160,17 @@ SHARED int take_page(struct inquiry *inquiry, struct bio_state *state)
 	struct blame *blame = &inquiry->record.blame;
 	struct folio *folio = (void *)inquiry->folio;
 	u64 mapping = (u64)folio_mapping(folio), file = 0;
-	u32 owner = blame->owner;
+	u32 owner = blame->owner, name = 0;
 	u16 flags = blame->flags;
 	bool continues = mapping == inquiry->mapping;
 	if (blame->origin == ORIGIN_WRITEBACK) {
 		u64 page = inquiry->offset >> facts.page_shift;
 		struct chunk *chunk = chunk_of(mapping, page);
 		owner = chunk ? chunk->owners[page % CHUNK_PAGES] : 0;
-		if (chunk && owner && (owner & TASK_IN_SCOPE || wants.submitter))
+		if (chunk && owner && (owner & TASK_IN_SCOPE || wants.submitter)) {
 			file = chunk->file;
+			name = chunk->name;
+		}
 		if (owner & TASK_BELOW)
 			flags |= BLAME_BELOW;
 		owner &= ~TASK_BELOW;
@@ -191,7 +193,9 @@ SHARED int take_page(struct inquiry *inquiry, struct bio_state *state)
 		inquiry->mapping = mapping;
 		blame->offset = inquiry->offset;
 		blame->owner = owner;
-		blame->file = file;
+		/* A file that was renamed while dirty goes by its new name. */
+		u32 name_now = file ? name_hash(mapping) : 0;
+		blame->file = name_now && name_now != name ? 0 : file;
 		blame->flags = flags;
 	}
 	extent->bytes += inquiry->step;

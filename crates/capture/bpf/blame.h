@@ -391,8 +391,13 @@ SHARED int investigate(struct inquiry *inquiry, struct task_state *state)
 	if (throttled)
 		blame->flags |= BLAME_THROTTLED;
 	blame->origin = classify(inquiry, state);
-	if (!blame->origin)
-		return blame_direct(inquiry, state);
+	if (!blame->origin) {
+		blame_direct(inquiry, state);
+		/* Compressed or encrypted copies of a file's pages. */
+		bool stray = blame->origin == ORIGIN_OTHER && !blame->owner &&
+			     op_of(opf) == REQ_OP_WRITE;
+		return stray ? join_waiter(inquiry, false) : 0;
+	}
 	if (inquiry->mapping)
 		blame->offset = inquiry->offset;
 	if (blame->origin == ORIGIN_WRITEBACK)

@@ -29,10 +29,12 @@ static __always_inline struct chunk *chunk_of(u64 mapping, u64 page)
 enum marking {
 	/* The pages became dirty. */
 	MARK_DIRTIED,
-	/* Pages of a large folio were written to, which may have been dirty already. */
+	/* Pages were written to, which may have been dirty already. */
 	MARK_WRITTEN_TO,
 	/* A flusher put the pages back, which makes them no more its own. */
 	MARK_REDIRTIED,
+	/* A large folio was written to through memory, and no probe can see where. */
+	MARK_FAULTED,
 	MARK_CLEAN,
 };
 
@@ -40,6 +42,7 @@ struct page_run {
 	u64 mapping;
 	u64 first, end;
 	u64 file;
+	u32 name;
 	u32 owner;
 	u32 marking;
 };
@@ -63,7 +66,7 @@ static long mark_chunk(u32 index, struct page_run *run)
 	u32 from = run->first > base ? run->first - base : 0;
 	u32 pages = (1U << min(run->end - base, CHUNK_PAGES)) - (1U << from);
 	struct chunk *chunk = bpf_map_lookup_elem(&chunks, &key);
-	if (!chunk && run->owner) {
+	if (!chunk && run->owner && run->marking != MARK_FAULTED) {
 		bpf_map_update_elem(&chunks, &key, &blank_chunk, BPF_NOEXIST);
 		chunk = bpf_map_lookup_elem(&chunks, &key);
 	}
@@ -75,10 +78,17 @@ static long mark_chunk(u32 index, struct page_run *run)
 	}
 	if (run->marking == MARK_REDIRTIED)
 		pages &= ~chunk->pending;
-	if (run->file)
+	u32 process = bpf_get_current_pid_tgid() >> 32;
+	if (run->marking == MARK_FAULTED)
+		return chunk->process == process ? 0 : set_owners(chunk, pages & chunk->pending, 0);
+	if (run->owner)
+		chunk->process = process;
+	if (run->file) {
 		chunk->file = run->file;
+		chunk->name = run->name;
+	}
 	set_owners(chunk, pages, run->owner);
-	if (run->marking == MARK_DIRTIED)
+	if (run->marking != MARK_REDIRTIED)
 		__sync_fetch_and_or(&chunk->pending, pages);
 	return 0;
 }
@@ -122,7 +132,8 @@ static __always_inline u64 file_id_of_mapping(struct task_state *state, u64 mapp
 	return file_id_of_inode((u64)PEEK((struct address_space *)mapping, host));
 }
 
-/* Write-back always runs under a plug. Of writers, only those that submit in batches do. */
+/* Write-back always runs under a plug. Of writers, only those that submit in batches do,
+ * and direct reads into a mapped file. */
 SHARED int is_flushing(void)
 {
 	struct task_struct *task = current_task();
@@ -136,7 +147,22 @@ SHARED int is_flushing(void)
 		return op >= OP_FSYNC;
 	}
 	const struct shape *shape = current_shape(task);
-	return !shape || shape->op < OP_AIO_SUBMIT;
+	return !shape || (shape->op != OP_READ && shape->op < OP_AIO_SUBMIT);
+}
+
+static __always_inline u32 name_hash(u64 mapping)
+{
+	struct dentry *dentry = first_alias(PEEK((struct address_space *)mapping, host));
+	return PEEK(dentry, d_name.hash_len);
+}
+
+/* A file system keeps its own blocks in its device's cache, or for btrfs in inode 1. */
+static __always_inline bool holds_metadata(struct task_state *state, u64 mapping)
+{
+	struct inode *inode = PEEK((struct address_space *)mapping, host);
+	if (inode_type(inode) != S_IFREG)
+		return !file_in_hand(state, mapping, true);
+	return PEEK(inode, i_ino) == 1 && PEEK2(inode, i_sb, s_magic) == BTRFS_MAGIC;
 }
 
 SHARED int note_writer(u64 mapping, u64 first, u64 end, u32 marking)
@@ -152,13 +178,15 @@ SHARED int note_writer(u64 mapping, u64 first, u64 end, u32 marking)
 		if (marking != MARK_DIRTIED)
 			return 0;
 		run.marking = MARK_REDIRTIED;
-	} else if (state) {
+	} else if (marking != MARK_FAULTED && state && !holds_metadata(state, mapping)) {
 		/* Outside the filters a name is needed only to say who else used the disk. */
 		bool named = state->in_scope || wants.others || wants.submitter;
 		run.owner = named ? current_id(state) : TASK_UNNAMED;
 	}
-	if (run.owner && wants.files && (run.owner & TASK_IN_SCOPE || wants.submitter))
+	if (run.owner && wants.files && (run.owner & TASK_IN_SCOPE || wants.submitter)) {
 		run.file = file_id_of_mapping(state, mapping, true);
+		run.name = name_hash(mapping);
+	}
 	return mark_pages(&run);
 }
 
@@ -170,21 +198,24 @@ int dirty_folio(u64 *ctx)
 	return note_writer(ARG(u64, 1), index, index + folio_pages(folio), MARK_DIRTIED);
 }
 
-/* A large folio is dirtied once, though several may write to it. These two see each write. */
+/* A folio is dirtied once, though several may write to it. These two see each write. */
 SEC("tp_btf/block_dirty_buffer")
 int dirty_buffer(u64 *ctx)
 {
 	struct buffer_head *buffer = ARG(struct buffer_head *, 0);
 	struct folio *folio = (void *)PEEK(buffer, b_page);
 	u64 pages = folio_pages(folio);
-	if (pages == 1 || !(folio_flags(folio) & PAGE_FLAG(PG_dirty)))
+	if (!(folio_flags(folio) & PAGE_FLAG(PG_dirty)))
 		return 0;
 	/* A write through memory dirties every buffer, whatever it touches. */
 	const struct shape *shape = current_shape(current_task());
-	if (!shape && !(PEEK(current_task(), flags) & (PF_IO_WORKER | PF_KTHREAD)))
-		return 0;
+	bool faults = !shape && !(PEEK(current_task(), flags) & (PF_IO_WORKER | PF_KTHREAD));
 	u64 at = (u64)PEEK(buffer, b_data) & ((pages << facts.page_shift) - 1);
 	u64 index = PEEK(folio, index);
+	if (faults)
+		return at ? 0
+			  : note_writer((u64)folio_mapping(folio), index, index + pages,
+					MARK_FAULTED);
 	u64 last = (at + PEEK(buffer, b_size) - 1) >> facts.page_shift;
 	return note_writer((u64)folio_mapping(folio), index + (at >> facts.page_shift),
 			   index + last + 1, MARK_WRITTEN_TO);
@@ -194,13 +225,15 @@ SEC("tp_btf/iomap_iter")
 int iomap_write(u64 *ctx)
 {
 	struct iomap_iter *iter = ARG(struct iomap_iter *, 0);
-	if ((PEEK(iter, flags) & (IOMAP_WRITE | IOMAP_DIRECT | IOMAP_FAULT)) != IOMAP_WRITE)
+	u32 flags = PEEK(iter, flags);
+	if ((flags & (IOMAP_WRITE | IOMAP_DIRECT)) != IOMAP_WRITE)
 		return 0;
 	u64 position = PEEK(iter, pos), length = PEEK(iter, len);
 	if (!length)
 		return 0;
 	return note_writer((u64)PEEK2(iter, inode, i_mapping), position >> facts.page_shift,
-			   ((position + length - 1) >> facts.page_shift) + 1, MARK_WRITTEN_TO);
+			   ((position + length - 1) >> facts.page_shift) + 1,
+			   flags & IOMAP_FAULT ? MARK_FAULTED : MARK_WRITTEN_TO);
 }
 
 /*
@@ -244,6 +277,25 @@ int drop_folio(u64 *ctx)
 {
 	struct folio *folio = ARG(struct folio *, 0);
 	mark_folio_clean(folio, (u64)folio_mapping(folio));
+	return 0;
+}
+
+/* The page cache's marks for dirty and under write-back lie above the allocation flags. */
+#define XA_MARKS_SHIFT 16
+
+static long settle_chunk(void *map, struct chunk_key *key, struct chunk *chunk, void *unused)
+{
+	if (chunk->pending &&
+	    !(PEEK((struct address_space *)key->mapping, i_pages.xa_flags) >> XA_MARKS_SHIFT))
+		chunk->pending = 0;
+	return 0;
+}
+
+/* Run by the tracer: a clean file has no dirty pages, even if no bio was seen to carry them. */
+SEC("raw_tp")
+int forget_clean(void *ctx)
+{
+	bpf_for_each_map_elem(&chunks, settle_chunk, NULL, 0);
 	return 0;
 }
 

@@ -328,16 +328,23 @@ static long try_mount(u32 index, struct mount_search *search)
 	return whole && ours;
 }
 
+static __always_inline struct dentry *first_alias(struct inode *inode)
+{
+	struct hlist_node *alias = PEEK(inode, i_dentry.first);
+	if (!alias)
+		return NULL;
+	return HAS(struct dentry, d_alias)
+		       ? CONTAINER(alias, struct dentry, d_alias)
+		       : (void *)CONTAINER(alias, struct dentry___named_union, d_u.d_alias);
+}
+
 /* Names an inode that nobody at hand has open: by a cached name, on a mount the tracer sees. */
 SHARED u64 file_id_of_inode(u64 address)
 {
 	struct inode *inode = (void *)address;
-	struct hlist_node *alias = PEEK(inode, i_dentry.first);
-	if (!alias)
+	u64 dentry = (u64)first_alias(inode);
+	if (!dentry)
 		return file_id_at(0, 0, address);
-	u64 dentry = HAS(struct dentry, d_alias)
-			     ? (u64)CONTAINER(alias, struct dentry, d_alias)
-			     : (u64)CONTAINER(alias, struct dentry___named_union, d_u.d_alias);
 	struct mount_search search = {.sb = PEEK(inode, i_sb)};
 	bpf_loop(MAX_MOUNTS_TRIED, try_mount, &search, 0);
 	return file_id_at((u64)search.best, dentry, address);

@@ -101,8 +101,12 @@ struct inode {
 	struct address_space *i_mapping;
 	struct hlist_head i_dentry;
 };
+struct xarray {
+	unsigned int xa_flags;
+};
 struct address_space {
 	struct inode *host;
+	struct xarray i_pages;
 	struct rb_root_cached i_mmap;
 };
 struct dentry {

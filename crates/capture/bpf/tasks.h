@@ -178,7 +178,8 @@ SHARED int task_in_scope(u64 address)
 		return false;
 	if (filters.pid_count && !pid_is_listed(address))
 		return false;
-	if (filters.comm_count && !comm_is_listed(address))
+	if (filters.comm_count && !comm_is_listed(address) &&
+	    !comm_is_listed((u64)PEEK(task, group_leader)))
 		return false;
 	if (!filters.cgroup_count)
 		return true;
@@ -201,6 +202,7 @@ SHARED int announce_task(u64 address, u32 id)
 	record->uid = PEEK2(task, real_cred, uid.val);
 	record->born_ns = PEEK(leader, start_time);
 	bpf_probe_read_kernel_str(record->comm, sizeof(record->comm), &task->comm);
+	bpf_probe_read_kernel_str(record->program, sizeof(record->program), &leader->comm);
 	struct cgroup_walk walk = {.cgroup = PEEK2(task, cgroups, dfl_cgrp), .scratch = scratch};
 	bpf_loop(MAX_CGROUP_DEPTH, name_cgroup, &walk, 0);
 	bool sent = send_with_text(&record->head, sizeof(*record));

@@ -129,6 +129,7 @@ struct task_record {
 	u32 uid;
 	u64 born_ns;
 	u8 comm[16];
+	u8 program[16];
 };
 
 enum name_flag {
@@ -369,6 +370,10 @@ struct chunk_key {
 /* Who dirtied each of a run of pages, and which of them still wait to be written. */
 struct chunk {
 	u64 file;
+	/* A hash of the name behind `file`, which shows a rename since. */
+	u32 name;
+	/* The last to dirty any of them. */
+	u32 process;
 	u32 pending;
 	u32 owners[CHUNK_PAGES];
 };

@@ -225,6 +225,12 @@ impl Live {
 
     /// What the filtered tasks have dirtied, and the kernel has yet to write.
     fn dirty(&mut self) -> Result<Vec<Dirty>> {
+        self.loaded
+            .skeleton
+            .progs
+            .forget_clean
+            .test_run(Default::default())
+            .map_err(failed("look for dirty pages"))?;
         let chunks = self
             .loaded
             .skeleton
@@ -262,7 +268,12 @@ impl Live {
         let loss = Loss {
             dropped: count(counter::COUNT_DROPPED),
             unmatched: count(counter::COUNT_UNMATCHED),
-            unfinished: count(counter::COUNT_UNFINISHED),
+            unfinished: count(counter::COUNT_UNFINISHED)
+                + if ended {
+                    self.loaded.open_operations()?
+                } else {
+                    0
+                },
             untracked: count(counter::COUNT_UNTRACKED),
             unlinked: count(counter::COUNT_UNLINKED) + self.decoder.unlinked,
             unnamed: self.decoder.names.unnamed,

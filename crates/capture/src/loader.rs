@@ -129,6 +129,7 @@ fn load_once(
     let mut open = SkeletonBuilder::default().open(place)?;
     for mut program in open.open_object_mut().progs_mut() {
         let wanted = program.name() == "introduce"
+            || (program.name() == "forget_clean" && wants.dirty != 0)
             || probes.iter().any(|probe| program.name() == probe.program);
         program.set_autoload(wanted);
     }
@@ -307,6 +308,12 @@ impl Loaded {
             count_slots(&maps.requests_slots, &maps.requests_spills, |_| true)?
                 + count_slots(&maps.bios_slots, &maps.bios_spills, shown)?,
         )
+    }
+
+    /// Asynchronous operations whose completion has not been seen.
+    pub fn open_operations(&self) -> Result<u64> {
+        let maps = &self.skeleton.maps;
+        count_slots(&maps.operations_slots, &maps.operations_spills, |_| true)
     }
 
     pub fn recursion_misses(&self) -> u64 {

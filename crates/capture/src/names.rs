@@ -115,6 +115,7 @@ impl Names {
             tid: Some(record.tid).filter(|&tid| tid != 0),
             born_ns: record.born_ns,
             comm: until_nul(&record.comm),
+            program: until_nul(&record.program),
             uid: record.uid,
             cgroup: join_path(cgroup),
             kernel_thread: record.id & task_bit::TASK_KERNEL.0 != 0,

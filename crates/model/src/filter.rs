@@ -124,7 +124,9 @@ impl Filter {
             return self.pids.is_empty() && self.comms.is_empty() && self.cgroups.is_empty();
         };
         let is_comm = |comm: &String| {
-            text::decode(&comm.as_bytes()[..comm.len().min(COMM_BYTES)]) == task.comm
+            [&task.comm, &task.program].contains(&&text::decode(
+                &comm.as_bytes()[..comm.len().min(COMM_BYTES)],
+            ))
         };
         (self.pids.is_empty() || task.pid.is_some_and(|pid| self.pids.contains(&pid)))
             && (self.comms.is_empty() || self.comms.iter().any(is_comm))

@@ -50,6 +50,8 @@ pub struct Task {
     /// When the process began, which tells apart two that had one PID.
     pub born_ns: u64,
     pub comm: String,
+    /// The name of its process's first thread.
+    pub program: String,
     pub uid: u32,
     /// The cgroup v2 path, from the root of the hierarchy.
     pub cgroup: String,

@@ -42,9 +42,11 @@ enum Wait {
     /// In a device with no requests: whatever the disks below it do not explain.
     Stacked,
     Throttled,
+    /// Between and just before the journal's I/Os, while its thread prepares them.
+    Commit,
 }
 
-const KINDS: usize = 5;
+const KINDS: usize = 6;
 type Spans = SmallVec<[Range<u64>; 2]>;
 
 #[derive(Default)]
@@ -87,9 +89,27 @@ impl Waits {
         }
     }
 
+    /// A call waits for a commit from when its data is written until the commit's last I/O is.
+    fn add_commit(&mut self) {
+        let journal = &self.0[Wait::Journal as usize];
+        let Some((first, last)) = journal
+            .iter()
+            .map(|span| span.start)
+            .min()
+            .zip(journal.iter().map(|span| span.end).max())
+        else {
+            return;
+        };
+        let data = [Wait::Device, Wait::Stacked]
+            .into_iter()
+            .flat_map(|wait| &self.0[wait as usize]);
+        let data_done = data.map(|span| span.end).filter(|&end| end <= first).max();
+        self.push(Wait::Commit, data_done.unwrap_or(first)..last);
+    }
+
     /// `away` runs from when the call first left the CPU to when it last came back.
     pub fn split(
-        self,
+        mut self,
         latency_ns: u64,
         off_cpu_ns: u64,
         dirty_limit_ns: u64,
@@ -97,9 +117,10 @@ impl Waits {
     ) -> Split {
         let off_cpu_ns = off_cpu_ns.min(latency_ns);
         let dirty_limit_ns = dirty_limit_ns.min(off_cpu_ns);
+        self.add_commit();
         let mut all = Spans::new();
         let mut explained = 0;
-        let [device, queue, journal, stacked, throttled] = self.0.map(|spans| {
+        let [device, queue, journal, stacked, throttled, commit] = self.0.map(|spans| {
             if spans.is_empty() {
                 return 0;
             }
@@ -112,7 +133,7 @@ impl Waits {
             device_ns: device + stacked,
             queue_ns: queue,
             throttled_ns: dirty_limit_ns + throttled,
-            journal_ns: journal,
+            journal_ns: journal + commit,
             other_ns: off_cpu_ns - dirty_limit_ns - explained,
         }
     }
@@ -154,7 +175,7 @@ mod tests {
         fn the_parts_add_up(spans in prop::collection::vec((0..KINDS, 0u64..200, 0u64..100), 0..20), times in [0u64..200, 0..200, 0..200, 0..200, 0..200]) {
             let mut waits = Waits::default();
             for (kind, start, length) in spans {
-                waits.push([Wait::Device, Wait::Queue, Wait::Journal, Wait::Stacked, Wait::Throttled][kind], start..start + length);
+                waits.push([Wait::Device, Wait::Queue, Wait::Journal, Wait::Stacked, Wait::Throttled, Wait::Commit][kind], start..start + length);
             }
             let split = waits.split(times[0], times[1], times[2], times[3]..times[4]);
             prop_assert_eq!(split.parts().iter().sum::<u64>(), times[0]);

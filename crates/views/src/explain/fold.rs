@@ -10,6 +10,8 @@ use crate::calls::{place, who};
 
 /// The share of the whole that earns a line.
 const NOTABLE: f64 = 0.03;
+/// A folder needs more, or a tree of many would fill the table with a few of them.
+const NOTABLE_FOLDER: f64 = 0.15;
 
 /// Some rows, or one kind of call from each.
 pub struct Group<'a, T> {
@@ -36,6 +38,11 @@ pub fn fold<'a, T, K: Ord>(
     };
     let (mut groups, mut rest) = (Vec::new(), members);
     for coarseness in 0..4 {
+        let notable = if coarseness == 2 {
+            notable * NOTABLE_FOLDER / NOTABLE
+        } else {
+            notable
+        };
         let mut alike = BTreeMap::<_, Vec<_>>::new();
         for (index, (row, item)) in rest.drain(..).enumerate() {
             let within = match coarseness {
@@ -127,7 +134,7 @@ impl<T> Group<'_, T> {
         {
             _ if overflow => format!("(over {} files)", paths.len()),
             Some(folder) if folder != "/" => format!("{folder} ({} files)", paths.len()),
-            _ => format!("({} other files)", paths.len()),
+            _ => format!("({} files)", paths.len()),
         }
     }
 }

@@ -142,9 +142,15 @@ fn headline(traffic: &Traffic, info: &Info) -> Vec<String> {
             bytes(traffic.from_cache),
             bytes(traffic.from_disk),
         );
-        lines.push(format!(
-            "Read {all}: {cache} from cache, {disk} from disk{elsewhere}. Disks read {at_disks}."
-        ));
+        let by_calls = match traffic.read {
+            0 => String::new(),
+            _ => format!("Calls read {all}: {cache} from cache, {disk} from disk{elsewhere}. "),
+        };
+        lines.push(format!("{by_calls}Disks read {at_disks}."));
+        let unasked = traffic.disk_read.saturating_sub(traffic.from_disk);
+        if share(unasked, traffic.disk_read) > 0.25 {
+            lines.push(format!("No call read {} of that: it was for mapped files, partial writes or unused readahead.", bytes(unasked)));
+        }
     }
     if traffic.written + traffic.disk_written + traffic.journal + traffic.metadata_written > 0 {
         let parts = [
@@ -153,7 +159,7 @@ fn headline(traffic: &Traffic, info: &Info) -> Vec<String> {
             (traffic.metadata_written, "metadata"),
         ];
         lines.push(format!(
-            "Wrote {}. Disks wrote {}.",
+            "Calls wrote {}. Disks wrote {}.",
             bytes(traffic.written),
             physical(traffic.written, &parts)
         ));
@@ -167,7 +173,7 @@ fn headline(traffic: &Traffic, info: &Info) -> Vec<String> {
             bytes(traffic.dirty)
         ));
     } else if traffic.written > 0 && !info.command.is_empty() {
-        lines.push("Nothing was left dirty.".into());
+        lines.push("No page that it dirtied is still dirty.".into());
     }
     if traffic.data() > 0 {
         lines.push(format!(
@@ -212,13 +218,13 @@ fn files(totals: &Totals, all: &Traffic, top: usize, out: &mut dyn Output) -> io
         .rows
         .iter()
         .filter(|row| volume(&row.traffic) > 0)
-        .map(|row| (row, ()))
+        .map(|row| (row, row.traffic.written + row.traffic.disk_written > 0))
         .collect();
     let groups = fold(
         moved,
         top,
         |row, _| share(volume(&row.traffic), volume(all)),
-        |_| (),
+        |writes| *writes,
     );
     let lines = groups.iter().map(|group| {
         let mut sum = Traffic::default();

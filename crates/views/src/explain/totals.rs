@@ -133,6 +133,7 @@ pub struct OtherUser {
     pub written: u64,
 }
 
+type Names = (Known<Task>, Known<File>);
 type Process = Option<(Option<u32>, u64, String)>;
 
 fn process(task: &Known<Task>) -> Process {
@@ -149,7 +150,7 @@ pub struct Totals {
     pub rows: Vec<Row>,
     by_name: FxHashMap<(Process, Known<File>), usize>,
     /// Spares hashing the names. It holds them, so that their addresses are not reused.
-    by_address: FxHashMap<(usize, usize), (usize, Known<Task>, Known<File>)>,
+    by_address: FxHashMap<(usize, usize), (usize, Names)>,
     pub disks: BTreeMap<String, DiskTotals>,
     others: BTreeMap<(String, Process), OtherUser>,
     /// Slowest first.
@@ -193,7 +194,7 @@ impl Totals {
             self.by_address.clear();
         }
         self.by_address
-            .insert(addresses, (index, task.clone(), file.clone()));
+            .insert(addresses, (index, (task.clone(), file.clone())));
         &mut self.rows[index]
     }
 
