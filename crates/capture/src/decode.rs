@@ -171,6 +171,7 @@ impl Decoder {
             off_cpu_ns: (self.sees_scheduler || has(call_flag::CALL_ASYNC))
                 .then_some(call.off_cpu_ns),
             throttled_ns: call.throttled_ns,
+            detail: None,
         })
     }
 

@@ -172,6 +172,8 @@ impl Live {
             layers: needs.layers,
             missing,
             disks,
+            mounts: Vec::new(),
+            page_bytes: rustix::param::page_size() as u64,
         };
         let (phase, began_ns) = (Phase::Running, began_ns + setup_ns);
         Ok(Self {

@@ -153,6 +153,11 @@ fn shape_of(syscall: Syscall) -> shape {
             fd: NONE,
             ..on_fd(op::OP_MSYNC)
         },
+        Stat | Lstat | Fstat | Newfstatat | Statx | Statfs | Fstatfs | Unlink | Unlinkat
+        | Rmdir | Mkdir | Mkdirat | Rename | Renameat | Renameat2 | Mmap | Mount | Umount2
+        | Fsopen | Fsconfig | Fsmount | MoveMount | OpenTree | Fspick | MountSetattr => {
+            on_fd(op::OP_NONE)
+        }
         Syncfs => on_fd(op::OP_SYNCFS),
         Sync => shape {
             fd: NONE,

@@ -6,11 +6,16 @@
 use std::rc::Rc;
 
 use model::{
-    Bio, Blame, BlameFlags, BlockFlags, BlockOp, Call, CallFlags, CallOp, Device, Dirty, Disk,
-    Extent, File, Joined, Known, Link, Origin, Reason, Record, Request, SECTOR_BYTES, Stack, Sum,
-    Syscall, Task,
+    Bio, Blame, BlameFlags, BlockFlags, BlockOp, Call, CallFlags, CallOp, Detail, Device, Dirty,
+    Disk, Event, EventKind, Extent, File, Joined, Known, Link, Origin, Reason, Record, Request,
+    SECTOR_BYTES, Stack, Sum, Syscall, Task,
 };
 use rustc_hash::FxHashMap;
+
+mod blank;
+mod event;
+
+use blank::{blank_call, blank_request};
 
 use crate::columns::{Column as C, Columns, Dictionary};
 
@@ -19,6 +24,8 @@ pub const MAX_TIME: u64 = 1 << 58;
 pub const MAX_TOTAL: u64 = 1 << 50;
 const MAX_BYTES: u64 = 1 << 40;
 const MAX_SECTOR: u64 = 1 << 54;
+/// Stored among a call's flags, so that a call with no detail pays nothing.
+const HAS_DETAIL: u64 = 1 << 20;
 const ANY: u64 = u64::MAX;
 /// In one frame.
 pub const MAX_LINKS: usize = 1 << 19;
@@ -32,6 +39,8 @@ pub struct Fields<'a, const WRITE: bool> {
     files: Dictionary<File>,
     disks: Dictionary<Disk>,
     stacks: Dictionary<Stack>,
+    details: Dictionary<Detail>,
+    labels: Dictionary<String>,
 }
 
 /// The latest value of each field that is predicted by its own past.
@@ -45,6 +54,7 @@ struct Last {
     bio_call: u64,
     request_id: u64,
     request_bio: u64,
+    event_end: u64,
 }
 
 /// The state of one frame.
@@ -193,6 +203,7 @@ impl<'a, const WRITE: bool> Codec<'a, WRITE> {
             columns: c,
             tasks,
             files,
+            details,
             ..
         } = &mut self.fields;
         let last = &mut self.last;
@@ -204,7 +215,11 @@ impl<'a, const WRITE: bool> Codec<'a, WRITE> {
         c.name(C::CallFile, &mut call.file, files);
         call.op = c.word(C::CallOp, call.op as usize, CallOp::ALL);
         call.syscall = c.word(C::CallSyscall, call.syscall as usize, Syscall::ALL);
-        let flags = c.plain(C::CallFlags, call.flags.bits().into());
+        let has_detail = if call.detail.is_some() { HAS_DETAIL } else { 0 };
+        let flags = c.plain(C::CallFlags, u64::from(call.flags.bits()) | has_detail);
+        if flags & HAS_DETAIL != 0 {
+            c.name(C::CallDetail, &mut call.detail, details);
+        }
         call.flags = CallFlags::from_bits_truncate(flags as u32);
         let offset = like.and_then(|bio| bio.blame.offset);
         c.maybe(
@@ -340,6 +355,7 @@ const BIO: u64 = 1;
 const REQUEST: u64 = 2;
 const SUM: u64 = 3;
 const DIRTY: u64 = 4;
+const EVENT: u64 = 5;
 
 impl Codec<'_, true> {
     /// Loss is not stored here, but in the frame's summary.
@@ -375,6 +391,10 @@ impl Codec<'_, true> {
             Record::Dirty(dirty) => {
                 self.fields.dirty(dirty);
                 DIRTY
+            }
+            Record::Event(event) => {
+                self.event(event);
+                EVENT
             }
             Record::Loss(_) => return,
         };
@@ -432,50 +452,13 @@ impl Codec<'_, false> {
                 self.fields.dirty(&mut dirty);
                 Record::Dirty(dirty)
             }
+            EVENT => {
+                let mut event = Event::new(EventKind::CacheAdd, 0);
+                self.event(&mut event);
+                Record::Event(event)
+            }
             _ => return None,
         };
         (!self.fields.columns.invalid).then_some(record)
-    }
-}
-
-fn blank_call() -> Call {
-    Call {
-        id: 0,
-        task: None,
-        file: None,
-        op: CallOp::Open,
-        syscall: Syscall::Open,
-        flags: CallFlags::empty(),
-        offset: None,
-        length: None,
-        bytes: None,
-        error: None,
-        start_ns: 0,
-        latency_ns: None,
-        seen_ns: 0,
-        until_sleep_ns: 0,
-        after_wake_ns: 0,
-        off_cpu_ns: None,
-        throttled_ns: 0,
-    }
-}
-
-fn blank_request(extent: Extent) -> Request {
-    Request {
-        id: 0,
-        extent,
-        blame: Blame::default(),
-        links: Default::default(),
-        bio_based: false,
-        queued_ns: None,
-        allocated_ns: None,
-        inserted_ns: None,
-        issued_ns: None,
-        completed_ns: 0,
-        segments: None,
-        merges: 0,
-        splits: 0,
-        requeues: 0,
-        error: 0,
     }
 }

@@ -23,9 +23,14 @@ pub enum Column {
     Queued, Allocated, Inserted, Issued, Segments, BioBased, Merges, Splits, Requeues, Error,
     Links, LinkBio, LinkSector, LinkBytes, LinkJoined,
     Sum, Dirty,
+    CallDetail,
+    EventTime, EventKind, EventFlags, EventTask, EventFile, EventOffset, EventAmount,
+    EventDuration, EventDevice, EventLabel,
 }
 
-const COLUMNS: usize = Column::Dirty as usize + 1;
+const COLUMNS: usize = Column::EventLabel as usize + 1;
+/// Every frame has so many. The rest read as empty where they are missing.
+const LEAST_COLUMNS: usize = Column::Dirty as usize + 1;
 
 #[inline(always)]
 pub fn put_varint(bytes: &mut Vec<u8>, mut value: u128) {
@@ -100,10 +105,11 @@ impl<'a> Columns<'a, false> {
     /// Columns past the known ones are a later version's, and are left alone.
     pub fn parse(mut bytes: &'a [u8]) -> Option<Self> {
         let mut columns = Self::default();
-        if take_varint(&mut bytes)? < COLUMNS as u128 {
+        let count = usize::try_from(take_varint(&mut bytes)?).ok()?;
+        if count < LEAST_COLUMNS {
             return None;
         }
-        for column in &mut columns.unread {
+        for column in columns.unread.iter_mut().take(count) {
             *column = take_counted(&mut bytes)?;
         }
         Some(columns)

@@ -86,10 +86,15 @@ prop_compose! {
         (offset, length, bytes, error) in (maybe(id()), maybe(id()), maybe(size()), any::<Option<u32>>()),
         (latency_ns, off_cpu_ns) in (maybe(size()), maybe(size())),
         [start_ns, seen_ns, until_sleep_ns, after_wake_ns, throttled_ns] in [size(), size(), size(), size(), size()],
+        (flags_given, created) in any::<(Option<u64>, bool)>(),
     ) -> Record {
+        let arguments = vec![model::Argument::Text("ext4".into()), model::Argument::Null];
+        let detail = flags_given.map(|flags| {
+            Rc::new(model::Detail { flags: Some(flags), created, arguments, ..Default::default() })
+        });
         Record::Call(Call {
             id, task, file, op, syscall, flags, offset, length, bytes, error, start_ns, latency_ns,
-            seen_ns, until_sleep_ns, after_wake_ns, off_cpu_ns, throttled_ns,
+            seen_ns, until_sleep_ns, after_wake_ns, off_cpu_ns, throttled_ns, detail,
         })
     }
 }
@@ -130,6 +135,20 @@ prop_compose! {
     }
 }
 
+prop_compose! {
+    fn event()(
+        (time_ns, kind, task, file) in (size(), select(model::EventKind::ALL), task(), file()),
+        flags in any::<u32>().prop_map(model::EventFlags::from_bits_truncate),
+        (offset, amount, duration_ns) in (maybe(id()), size(), maybe(size())),
+        (device, label) in any::<(Option<u32>, Option<String>)>(),
+    ) -> Record {
+        let (device, label) = (device.map(Device), label.map(Rc::new));
+        Record::Event(model::Event {
+            time_ns, kind, flags, task, file, offset, amount, duration_ns, device, label,
+        })
+    }
+}
+
 fn frames() -> impl Strategy<Value = Vec<Vec<Record>>> {
     let dirty = (task(), file(), size())
         .prop_map(|(owner, file, bytes)| Record::Dirty(Dirty { owner, file, bytes }));
@@ -137,6 +156,7 @@ fn frames() -> impl Strategy<Value = Vec<Vec<Record>>> {
         3 => call().boxed(),
         4 => bio().boxed(),
         3 => request().boxed(),
+        2 => event().boxed(),
         1 => sum().boxed(),
         1 => dirty.boxed(),
     ];

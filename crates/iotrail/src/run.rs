@@ -1,6 +1,6 @@
 //! The one loop, which takes records from the kernel or a recording to a view.
 
-use model::{Layers, Loss, OTHERS, Output, Period, Record, Result, Source, Table, View};
+use model::{Loss, Needs, OTHERS, Output, Period, Record, Result, Source, Table, View};
 
 use crate::status;
 
@@ -23,7 +23,7 @@ struct Run<'a> {
     view: &'a mut dyn View,
     feed: &'a mut dyn Feed,
     out: &'a mut dyn Output,
-    layers: Layers,
+    needs: Needs,
     every_ns: u64,
     reports_left: u64,
     limit_ns: u64,
@@ -48,7 +48,7 @@ pub fn run(
     let schedule = view.schedule();
     let limits = duration_ns.into_iter().chain(schedule.duration_ns);
     let mut run = Run {
-        layers: view.needs().layers,
+        needs: view.needs(),
         view,
         feed,
         out,
@@ -141,11 +141,12 @@ impl Run<'_> {
     #[inline(always)]
     fn deliver(&mut self, record: Record) -> Result<()> {
         let wanted = match &record {
-            Record::Call(_) => self.layers.calls,
-            Record::Bio(_) => self.layers.bios,
-            Record::Request(_) => self.layers.requests,
-            Record::Sum(sum) => sum.tally != OTHERS || self.layers.others,
-            Record::Dirty(_) => self.layers.dirty,
+            Record::Call(call) => self.needs.wants_op(call.op),
+            Record::Event(event) => event.kind.is_in(self.needs.layers),
+            Record::Bio(_) => self.needs.layers.bios,
+            Record::Request(_) => self.needs.layers.requests,
+            Record::Sum(sum) => sum.tally != OTHERS || self.needs.layers.others,
+            Record::Dirty(_) => self.needs.layers.dirty,
             Record::Loss(loss) => {
                 self.loss = *loss;
                 true

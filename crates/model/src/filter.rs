@@ -4,7 +4,10 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Blame, Device, Disk, Error, Extent, File, Known, Record, Result, Task, text};
+use crate::{
+    Blame, Call, CallOp, Device, Disk, Error, Event, EventKind, Extent, File, Known, Record,
+    Result, Task, text,
+};
 
 mod sieve;
 pub use sieve::Sieve;
@@ -66,7 +69,36 @@ impl Filter {
     }
 
     pub fn admits_path(&self, file: &Known<File>) -> bool {
-        let path = file.as_ref().and_then(|file| file.path.as_deref());
+        self.admits_name(file.as_deref())
+    }
+
+    /// Whether a call's file is on the paths and disks. A rename may be by either of its names.
+    pub fn admits_place(&self, call: &Call, disks: &DiskSet) -> bool {
+        let target = call.detail.as_ref().and_then(|it| it.target.as_ref());
+        (self.admits_path(&call.file) || self.admits_name(target))
+            && (call.op == CallOp::Sync || disks.admits_file(&call.file))
+    }
+
+    /// A flusher works for every process and file, so only disks narrow its passes. A function
+    /// has no file, and an inode lookup no path.
+    fn admits_event(&self, event: &Event, disks: &DiskSet) -> bool {
+        match event.kind {
+            EventKind::Buffers | EventKind::Cached => true,
+            EventKind::Writeback => disks.holds(event.device),
+            EventKind::Function => self.admits_task(&event.task),
+            EventKind::InodeHit | EventKind::InodeMiss => {
+                self.admits_task(&event.task) && disks.holds(event.device)
+            }
+            _ => {
+                self.admits_task(&event.task)
+                    && self.admits_path(&event.file)
+                    && disks.admits_file(&event.file)
+            }
+        }
+    }
+
+    fn admits_name(&self, file: Option<&File>) -> bool {
+        let path = file.and_then(|file| file.path.as_deref());
         self.paths.is_empty()
             || path.is_some_and(|path| self.paths.iter().any(|top| is_within(path, top)))
     }
@@ -151,7 +183,10 @@ impl DiskSet {
     }
 
     pub fn admits_file(&self, file: &Known<File>) -> bool {
-        let device = file.as_ref().and_then(|file| file.device);
+        self.holds(file.as_ref().and_then(|file| file.device))
+    }
+
+    pub fn holds(&self, device: Option<Device>) -> bool {
         self.named.is_empty() || device.is_some_and(|device| self.holding_files.contains(&device))
     }
 }

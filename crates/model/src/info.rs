@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Disk, Filter, Record, Result, Tally};
+use crate::{CallOp, Device, Disk, Filter, Record, Result, Tally};
 
 /// Which kinds of record, and which facts within them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,6 +18,22 @@ pub struct Layers {
     pub others: bool,
     /// What is still dirty when the command ends.
     pub dirty: bool,
+    /// Calls from [`CallOp::Stat`] on: stat, unlink, mkdir, rmdir, rename, mmap and mount.
+    pub names: bool,
+    /// Pages that enter the page cache or become dirty, and the cache's size.
+    pub cache: bool,
+    /// Every page fault on a mapped file.
+    pub faults: bool,
+    /// The flushers' passes.
+    pub writeback: bool,
+    /// Lookups in the dentry cache. This layer and the next two need function probes.
+    pub dentries: bool,
+    /// Lookups in the inode cache.
+    pub inodes: bool,
+    /// Calls of the kernel's `vfs_` functions.
+    pub functions: bool,
+    /// [`Info::mounts`] with their sizes. Asking for those can hang on a network file system.
+    pub mounts: bool,
 }
 
 impl Layers {
@@ -29,7 +45,29 @@ impl Layers {
         stacks: false,
         others: false,
         dirty: false,
+        names: false,
+        cache: false,
+        faults: false,
+        writeback: false,
+        dentries: false,
+        inodes: false,
+        functions: false,
+        mounts: false,
     };
+
+    /// The layers that a recording holds only on request, by the names that `--layers` takes.
+    pub fn extras(&mut self) -> [(&'static str, &mut bool); 8] {
+        [
+            ("names", &mut self.names),
+            ("cache", &mut self.cache),
+            ("faults", &mut self.faults),
+            ("writeback", &mut self.writeback),
+            ("mounts", &mut self.mounts),
+            ("dentries", &mut self.dentries),
+            ("inodes", &mut self.inodes),
+            ("functions", &mut self.functions),
+        ]
+    }
 }
 
 /// What a view needs. A live source loads only the probes that this takes.
@@ -40,6 +78,33 @@ pub struct Needs {
     pub tallies: Vec<Tally>,
     /// Replaces every disk's own preferred write size and alignment.
     pub granularity: Option<u32>,
+    /// Of the calls in `layers`, only these reach the view. Empty is all of them.
+    pub only_ops: Vec<CallOp>,
+}
+
+impl Needs {
+    pub fn wants_op(&self, op: CallOp) -> bool {
+        op.is_in(self.layers) && (self.only_ops.is_empty() || self.only_ops.contains(&op))
+    }
+}
+
+/// A mounted file system, as the tracer saw it at the start.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Mount {
+    pub point: String,
+    pub source: String,
+    pub fs_type: String,
+    /// The mount's own, then the file system's, with commas between.
+    pub options: String,
+    /// As in [`crate::Inode::filesystem`].
+    pub filesystem: Device,
+    /// As in [`crate::File::device`].
+    pub device: Option<Device>,
+    pub size_bytes: Option<u64>,
+    pub used_bytes: Option<u64>,
+    /// What a user other than root may still write.
+    pub available_bytes: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -58,6 +123,10 @@ pub struct Info {
     pub missing: Vec<String>,
     /// The disks that there were at the start.
     pub disks: Vec<Rc<Disk>>,
+    /// Empty without [`Layers::mounts`].
+    pub mounts: Vec<Mount>,
+    /// The size of a page; zero in a recording that does not say, which then has no events.
+    pub page_bytes: u64,
 }
 
 impl Info {

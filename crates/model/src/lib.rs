@@ -22,7 +22,10 @@ macro_rules! words {
     };
 }
 
+mod call;
+mod detail;
 mod error;
+mod event;
 mod filter;
 mod histogram;
 mod info;
@@ -35,7 +38,10 @@ pub mod text;
 pub mod units;
 mod view;
 
+pub use call::*;
+pub use detail::*;
 pub use error::*;
+pub use event::*;
 pub use filter::*;
 pub use histogram::*;
 pub use info::*;

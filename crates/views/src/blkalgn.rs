@@ -172,6 +172,7 @@ impl View for Blkalgn {
                 unit: 1,
             }],
             granularity: self.args.granularity,
+            ..Needs::default()
         }
     }
 

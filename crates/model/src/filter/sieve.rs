@@ -49,10 +49,9 @@ impl Sieve {
             Record::Bio(bio) => return self.sift_bio(bio),
             Record::Request(request) => return self.sift_request(request),
             Record::Call(ref call) => {
-                self.filter.admits_task(&call.task)
-                    && self.filter.admits_path(&call.file)
-                    && (call.op == crate::CallOp::Sync || self.disks.admits_file(&call.file))
+                self.filter.admits_task(&call.task) && self.filter.admits_place(call, &self.disks)
             }
+            Record::Event(ref event) => self.filter.admits_event(event, &self.disks),
             Record::Dirty(ref dirty) => {
                 self.filter.admits_task(&dirty.owner)
                     && self.filter.admits_path(&dirty.file)
