@@ -74,8 +74,20 @@ fn by_group(commands: &[(&str, Command)]) -> String {
         listed.push(group);
         let _ = writeln!(text, "\n{group}:");
         for (_, command) in commands.iter().filter(|(other, _)| other == group) {
+            let name = command.get_name();
+            if TOOLS
+                .iter()
+                .any(|tool| tool.name == name && tool.alias_of.is_some())
+            {
+                continue;
+            }
             let about = command.get_about().cloned().unwrap_or_default();
-            let _ = writeln!(text, "  {:<12}{about}", command.get_name());
+            let _ = writeln!(text, "  {name:<12}{about}");
+            let aliases = TOOLS.iter().filter(|tool| tool.alias_of == Some(name));
+            let aliases: Vec<&str> = aliases.map(|tool| tool.name).collect();
+            if !aliases.is_empty() {
+                let _ = writeln!(text, "  {:<12}(also {})", "", aliases.join(", "));
+            }
         }
     }
     text

@@ -4,7 +4,7 @@ use model::{BlockOp, Column, Device, Extent, Filter, Info, Layers, Needs, Output
 use model::{SECTOR_BYTES, Schedule, Style, Table, Value, View, row};
 use rustc_hash::FxHashMap;
 
-use crate::flags::{CgroupFlag, DiskFlag, Lifetime};
+use crate::flags::{CgroupFlag, DiskFlag, Lifetime, parse_milliseconds};
 use crate::requests;
 
 /// Print each block request with its owner and latency
@@ -31,15 +31,6 @@ pub struct Args {
     cgroup: CgroupFlag,
     #[command(flatten)]
     lifetime: Lifetime,
-}
-
-fn parse_milliseconds(text: &str) -> std::result::Result<u64, &'static str> {
-    let ms = text
-        .parse::<f64>()
-        .ok()
-        .filter(|ms| ms.is_finite() && *ms >= 0.0);
-    ms.map(|ms| (ms * 1e6).round() as u64)
-        .ok_or("expected milliseconds, such as 10 or 0.5")
 }
 
 struct Biosnoop {

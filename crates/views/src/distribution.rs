@@ -9,6 +9,8 @@ pub const PERIOD: [Column; 2] = [
     Column::new("end_ns", "When it ended"),
 ];
 
+const REQUESTS: &str = "Requests in the histogram";
+
 /// What a histogram counts in.
 #[derive(Clone, Copy)]
 pub struct Scale {
@@ -17,6 +19,9 @@ pub struct Scale {
     /// Those of the total and the three percentiles.
     pub keys: [&'static str; 4],
     pub show: fn(u64) -> String,
+    /// What is counted, and the help of that count.
+    pub noun: &'static str,
+    pub counted: &'static str,
     /// Describes the requests that have no value.
     pub unmeasured: &'static str,
 }
@@ -27,6 +32,8 @@ impl Scale {
         unit: 1,
         keys: ["total_sectors", "p50_sectors", "p90_sectors", "p99_sectors"],
         show: |sectors| units::counted(sectors, "sector"),
+        noun: "request",
+        counted: REQUESTS,
         unmeasured: "that came first on a disk",
     };
 
@@ -36,6 +43,7 @@ impl Scale {
         keys: ["total_bytes", "p50_bytes", "p90_bytes", "p99_bytes"],
         show: units::bytes,
         unmeasured: "without data",
+        ..Self::SECTORS
     };
 
     pub const BYTES: Self = Self {
@@ -51,6 +59,15 @@ impl Scale {
             keys: ["total_ns", "p50_ns", "p90_ns", "p99_ns"],
             show: units::time,
             unmeasured: "of unknown latency",
+            ..Self::SECTORS
+        }
+    }
+
+    pub const fn of_calls(self) -> Self {
+        Self {
+            noun: "call",
+            counted: "Calls in the histogram",
+            ..self
         }
     }
 
@@ -66,10 +83,10 @@ impl Scale {
     pub fn table(self, section: impl IntoIterator<Item = Column>) -> Table {
         let [total, p50, p90, p99] = self.keys;
         let figures = [
-            Column::new("count", "Requests in the histogram"),
+            Column::new("count", self.counted),
             Column::new(
                 "unmeasured",
-                "Requests left out of it, for which the figure is unknown",
+                "Those left out of it, for which the figure is unknown",
             ),
             Column::new(total, "The sum of the figures"),
             Column::new(p50, "The median, to within a sixteenth"),
@@ -132,7 +149,7 @@ impl Distribution {
         } = self;
         let percentiles = [50.0, 90.0, 99.0].map(|percent| histogram.percentile(percent));
         let [p50, p90, p99] = percentiles;
-        let mut summary = units::counted(histogram.count(), "request");
+        let mut summary = units::counted(histogram.count(), scale.noun);
         if let [Some(p50), Some(p90), Some(p99)] = percentiles.map(|value| value.map(scale.show)) {
             summary += &format!(": p50 {p50}, p90 {p90}, p99 {p99}");
         }

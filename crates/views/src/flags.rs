@@ -95,3 +95,26 @@ impl Lifetime {
         }
     }
 }
+
+#[derive(clap::Args)]
+pub struct PidFlag {
+    /// The same as --pid
+    #[arg(short = 'p', value_name = "PID")]
+    pub only_pid: Vec<u32>,
+}
+
+#[derive(clap::Args)]
+pub struct DurationFlag {
+    /// The same as --duration
+    #[arg(short = 'd', value_name = "SECONDS", value_parser = units::parse_time)]
+    pub lifetime_ns: Option<u64>,
+}
+
+pub fn parse_milliseconds(text: &str) -> std::result::Result<u64, &'static str> {
+    let ms = text
+        .parse::<f64>()
+        .ok()
+        .filter(|ms| ms.is_finite() && *ms >= 0.0);
+    ms.map(|ms| (ms * 1e6).round() as u64)
+        .ok_or("expected milliseconds, such as 10 or 0.5")
+}

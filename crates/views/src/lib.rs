@@ -13,10 +13,12 @@ mod biotop;
 mod bitesize;
 mod blkalgn;
 mod bounded;
+mod cache;
 mod calls;
 mod distribution;
 mod explain;
 mod flags;
+mod fs;
 mod iosched;
 mod labels;
 mod process;
@@ -24,6 +26,7 @@ mod reference;
 mod requests;
 mod sections;
 mod seeksize;
+mod shapes;
 mod stacks;
 #[cfg(test)]
 mod tests;
@@ -33,11 +36,17 @@ pub use reference::reference;
 
 /// The heading that a tool has in the help.
 pub const MAIN: &str = "Start here";
+pub const CALLS: &str = "Calls";
+pub const FILES: &str = "Files";
+pub const FILE_SYSTEMS: &str = "File systems";
+pub const CACHES: &str = "Caches";
 pub const BLOCK: &str = "Block tools";
 
 pub struct Tool {
     pub name: &'static str,
     pub group: &'static str,
+    /// The tool that this one is a preset of.
+    pub alias_of: Option<&'static str>,
     /// Its own flags, without the options that every view takes.
     pub command: fn() -> Command,
     pub build: fn(&ArgMatches) -> Result<Box<dyn View>>,
@@ -45,13 +54,42 @@ pub struct Tool {
 
 macro_rules! tool {
     ($group:expr, $module:ident) => {
+        tool!($group, self::$module)
+    };
+    ($group:expr, $parent:ident::$module:ident) => {
         Tool {
             name: stringify!($module),
             group: $group,
+            alias_of: None,
             command: || {
-                <$module::Args as clap::Args>::augment_args(Command::new(stringify!($module)))
+                <$parent::$module::Args as clap::Args>::augment_args(Command::new(stringify!(
+                    $module
+                )))
             },
-            build: |matches| $module::build(parse(matches)?),
+            build: |matches| $parent::$module::build(parse(matches)?),
+        }
+    };
+}
+
+/// A file-system tool with its type fixed: `alias!("xfs", "dist", fsdist)` is `xfsdist`.
+macro_rules! alias {
+    ($type:literal, $suffix:literal, $module:ident) => {
+        Tool {
+            name: concat!($type, $suffix),
+            group: FILE_SYSTEMS,
+            alias_of: Some(stringify!($module)),
+            command: || {
+                <fs::$module::Args as clap::Args>::augment_args(Command::new(concat!(
+                    $type, $suffix
+                )))
+                .about(concat!("The same as ", stringify!($module), " -t ", $type))
+                .mut_arg("types", |types| types.hide(true))
+            },
+            build: |matches| {
+                let mut args: fs::$module::Args = parse(matches)?;
+                args.types.fix($type)?;
+                fs::$module::build(args)
+            },
         }
     };
 }
@@ -59,7 +97,43 @@ macro_rules! tool {
 /// In the order of the help.
 pub const TOOLS: &[Tool] = &[
     tool!(MAIN, explain),
+    tool!(MAIN, fs::overview),
     tool!(MAIN, trace),
+    tool!(CALLS, fs::opensnoop),
+    tool!(CALLS, fs::statsnoop),
+    tool!(CALLS, fs::syncsnoop),
+    tool!(CALLS, fs::mountsnoop),
+    tool!(CALLS, fs::mmapfiles),
+    tool!(CALLS, fs::scread),
+    tool!(CALLS, fs::filelife),
+    tool!(FILES, fs::filetop),
+    tool!(FILES, fs::fileslower),
+    tool!(FILES, fs::filetype),
+    tool!(FILES, fs::writesync),
+    tool!(FILES, fs::vfsstat),
+    tool!(FILES, fs::vfscount),
+    tool!(FILES, fs::vfssize),
+    tool!(FILES, fs::fsrwstat),
+    tool!(FILES, fs::fmapfault),
+    tool!(FILE_SYSTEMS, fs::fsslower),
+    tool!(FILE_SYSTEMS, fs::fsdist),
+    alias!("ext4", "slower", fsslower),
+    alias!("ext4", "dist", fsdist),
+    alias!("xfs", "slower", fsslower),
+    alias!("xfs", "dist", fsdist),
+    alias!("btrfs", "slower", fsslower),
+    alias!("btrfs", "dist", fsdist),
+    alias!("nfs", "slower", fsslower),
+    alias!("nfs", "dist", fsdist),
+    alias!("zfs", "slower", fsslower),
+    alias!("zfs", "dist", fsdist),
+    tool!(CACHES, cache::cachestat),
+    tool!(CACHES, cache::readahead),
+    tool!(CACHES, cache::writeback),
+    tool!(CACHES, cache::bufgrow),
+    tool!(CACHES, cache::dcstat),
+    tool!(CACHES, cache::dcsnoop),
+    tool!(CACHES, cache::icstat),
     tool!(BLOCK, biosnoop),
     tool!(BLOCK, biolatency),
     tool!(BLOCK, biotop),

@@ -24,6 +24,9 @@ pub fn reference() -> String {
             .map(ToString::to_string)
             .unwrap_or_default();
         page += &format!("\n## {}\n\n{}.\n", tool.name, about.trim_end_matches('.'));
+        if tool.alias_of.is_some() {
+            continue;
+        }
         page += &flags(&command);
         let matches = command.try_get_matches_from([tool.name]).ok();
         if let Some(view) = matches.and_then(|matches| (tool.build)(&matches).ok()) {

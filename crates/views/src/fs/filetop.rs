@@ -1,0 +1,168 @@
+//! The files that are read and written most.
+
+use std::path::PathBuf;
+
+use model::{CallOp, Column, File, FileKind, Info, Known, Output, Period, Record, Result, Style};
+use model::{Table, Task, Value, View, row, text};
+
+use crate::bounded::{Bounded, OVERFLOW};
+use crate::calls::{INODE, PATH, PID};
+use crate::distribution::PERIOD;
+use crate::flags::{Interval, PidFlag, clock};
+use crate::shapes::census::{add, rank};
+use crate::shapes::{Body, Plan, TRANSFERS, is_shown, scaled};
+
+const TEXT_ROWS: usize = 20;
+
+/// Show the files with the most reads and writes, every second
+#[derive(clap::Args)]
+pub struct Args {
+    /// Do not clear the screen
+    #[arg(short = 'C', long)]
+    noclear: bool,
+    /// Not only regular files; the same as --all-files
+    #[arg(short, long)]
+    all: bool,
+    /// What to sort by
+    #[arg(short, long, default_value = "all")]
+    sort: Sort,
+    /// Sum all but the first N rows in one [default: 20 in text, otherwise no limit]
+    #[arg(short, long, alias = "maxrows", value_name = "N")]
+    rows: Option<usize>,
+    /// Only reads
+    #[arg(long, conflicts_with = "write_only")]
+    read_only: bool,
+    /// Only writes
+    #[arg(long)]
+    write_only: bool,
+    /// The same as --path
+    #[arg(short, long, value_name = "DIR")]
+    directory: Vec<PathBuf>,
+    #[command(flatten)]
+    pid: PidFlag,
+    #[command(flatten)]
+    interval: Interval,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Sort {
+    All,
+    Reads,
+    Writes,
+    Rbytes,
+    Wbytes,
+}
+
+struct Filetop {
+    args: Args,
+    table: Table,
+    /// Reads, writes, and the bytes of each.
+    rows: Bounded<(Known<Task>, Known<File>), [u64; 4]>,
+}
+
+pub fn build(args: Args) -> Result<Box<dyn View>> {
+    let columns = [
+        PID,
+        Column::new("tid", "The thread").shown("TID", 7, Style::Text),
+        Column::new("comm", "Its name").shown("COMM", 16, Style::Cut),
+        Column::new("reads", "Read calls").shown("READS", 7, Style::Number),
+        Column::new("writes", "Write calls").shown("WRITES", 7, Style::Number),
+        Column::new("read_bytes", "Bytes really read").shown("R_Kb", 8, scaled(1024, 0)),
+        Column::new("written_bytes", "Bytes really written").shown("W_Kb", 8, scaled(1024, 0)),
+        Column::new("", "R regular, S socket, O other").shown("T", 1, Style::Text),
+        PATH.shown("FILE", 0, Style::Text),
+        INODE,
+    ];
+    let ops = match (args.read_only, args.write_only) {
+        (true, _) => &[CallOp::Read],
+        (_, true) => &[CallOp::Write],
+        _ => TRANSFERS,
+    };
+    let mut plan = Plan::calls(ops)
+        .pids(&args.pid)
+        .all_files(args.all)
+        .each_second_or(&args.interval);
+    plan.filter.paths = args
+        .directory
+        .iter()
+        .map(|path| text::decode(path.as_os_str().as_encoded_bytes()))
+        .collect();
+    let table = Table::new("file", columns.into_iter().chain(PERIOD));
+    plan.view(Filetop {
+        args,
+        table,
+        rows: Bounded::default(),
+    })
+}
+
+impl Body for Filetop {
+    fn tables(&self) -> Vec<Table> {
+        vec![self.table.clone()]
+    }
+
+    fn record(&mut self, info: &Info, record: &Record, _: &mut dyn Output) -> Result<()> {
+        if let Record::Call(call) = record
+            && is_shown(info, call)
+        {
+            let bytes = call.bytes.unwrap_or(0);
+            let more = if call.op == CallOp::Read {
+                [1, 0, bytes, 0]
+            } else {
+                [0, 1, 0, bytes]
+            };
+            add(
+                self.rows
+                    .entry((call.task.clone(), call.file.clone()), || [0; 4]),
+                more,
+            );
+        }
+        Ok(())
+    }
+
+    fn report(&mut self, info: &Info, period: Period, out: &mut dyn Output) -> Result<()> {
+        let mut rows = self.rows.take();
+        let limit = self.args.rows.or(out.is_text().then_some(TEXT_ROWS));
+        rank(
+            &mut rows,
+            limit,
+            |&[reads, writes, read, written]| match self.args.sort {
+                Sort::All => (read.saturating_add(written), reads + writes),
+                Sort::Reads => (reads, read),
+                Sort::Writes => (writes, written),
+                Sort::Rbytes => (read, reads),
+                Sort::Wbytes => (written, writes),
+            },
+        );
+        if !self.args.noclear {
+            out.clear_screen()?;
+        }
+        out.line("")?;
+        out.line(&clock(info, period.end_ns))?;
+        out.header(&self.table)?;
+        for (key, [reads, writes, read, written]) in rows {
+            let others = key.is_none().then_some(OVERFLOW).map(Value::from);
+            let (task, file) = key.unwrap_or_default();
+            let letter = file.as_ref().map(|file| match file.kind {
+                FileKind::Regular => "R",
+                FileKind::Socket => "S",
+                _ => "O",
+            });
+            let values = row![
+                Value::pid(&task),
+                task.as_ref().and_then(|task| task.tid),
+                others.clone().unwrap_or(Value::comm(&task)),
+                reads,
+                writes,
+                read,
+                written,
+                letter,
+                others.unwrap_or(Value::path(&file)),
+                Value::inode(&file),
+                period.start_ns,
+                period.end_ns
+            ];
+            out.row(&self.table, &values)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,64 @@
+//! The choice of file systems that `fsslower` and `fsdist` share.
+
+use model::{Call, Error, Result};
+
+use crate::shapes::fields::fs_type;
+
+/// These hold no files of a user's, and their reads wait for events, not for storage.
+const PSEUDO: &[&str] = &[
+    "anon_inodefs",
+    "bdev",
+    "bpf",
+    "cgroup",
+    "cgroup2",
+    "configfs",
+    "debugfs",
+    "devpts",
+    "devtmpfs",
+    "nsfs",
+    "pidfs",
+    "pipefs",
+    "proc",
+    "securityfs",
+    "sockfs",
+    "sysfs",
+    "tracefs",
+];
+
+#[derive(clap::Args)]
+pub struct Types {
+    /// Only this type of file system, as /proc/mounts names it [default: all that hold files]
+    #[arg(short = 't', long = "type", value_name = "FS")]
+    types: Vec<String>,
+}
+
+impl Types {
+    /// For an alias such as `xfsdist`.
+    pub fn fix(&mut self, name: &str) -> Result<()> {
+        if self.types.iter().any(|other| other != name) {
+            return Err(Error::Usage(format!(
+                "this tool shows only {name}; -t is for fsslower and fsdist"
+            )));
+        }
+        self.types = vec![name.into()];
+        Ok(())
+    }
+
+    /// The type of the call's file system, if it is a chosen one.
+    pub fn of<'a>(&self, call: &'a Call) -> Option<&'a str> {
+        let found = fs_type(call)?;
+        let is_found = |name: &String| {
+            name == found
+                || matches!(
+                    (name.as_str(), found),
+                    ("nfs", "nfs4") | ("fuse", "fuseblk")
+                )
+        };
+        let chosen = if self.types.is_empty() {
+            !PSEUDO.contains(&found)
+        } else {
+            self.types.iter().any(is_found)
+        };
+        chosen.then_some(found)
+    }
+}
