@@ -334,29 +334,32 @@ int uring_submit_sqe(u64 *ctx)
 	return begin_uring(ctx);
 }
 
-/* Finds the file that an open returned. False if the call has been sent already. */
-SHARED int resolve_open(struct operation *operation, u64 key)
+SHARED int send_uring_open(struct call_record *record, u64 key, u32 slot)
 {
-	if (!operation)
-		return false;
-	struct call_record *record = &operation->call.record;
-	u32 slot = operation->handle;
-	if (record->result < 0) {
-		struct open_name *name = bpf_map_lookup_elem(&open_names, &key);
-		/* Read back through memory, since a shared function takes no map pointer as a
-		 * number. */
-		u8 *volatile pointer = name ? name->text : NULL;
-		u64 text = 0;
-		bpf_probe_read_kernel(&text, sizeof(text), (void *)&pointer);
-		send_named_call(record, text, true, name ? name->directory_fd : AT_FDCWD);
-	} else if (slot) {
-		slot = slot == URING_ALLOCATE_SLOT ? record->result : slot - 1;
-		record->file = file_id(fixed_file(key, slot));
-	} else {
-		record->file = file_id(file_of_fd((u64)current_task(), record->result));
+	if (!record)
+		return 0;
+	u64 file = 0;
+	if (record->result >= 0 && slot)
+		file = fixed_file(key, slot == URING_ALLOCATE_SLOT ? record->result : slot - 1);
+	else if (record->result >= 0)
+		file = file_of_fd((u64)current_task(), record->result);
+	record->file = file_id(file);
+	struct scratch *scratch = !file || is_in_place(record->file) ? begin_detailed(record) : NULL;
+	if (!scratch)
+		return 0;
+	struct detail *detail = &scratch->call.detail;
+	detail->args[2] = PEEK((struct io_open___how *)key, how.flags);
+	detail->args[3] = PEEK((struct io_open___how *)key, how.mode);
+	detail->flags = slot ? DETAIL_FIXED_SLOT : 0;
+	note_creation(detail, file);
+	struct open_name *name = file ? NULL : bpf_map_lookup_elem(&open_names, &key);
+	if (name && name->text[0]) {
+		long length = bpf_probe_read_kernel_str(scratch->call.text, SHORT_NAME, name->text);
+		scratch->call.record.head.tail = detail->lengths[0] = length > 0 ? length : 0;
+		add_start(detail, 0, name->text[0] == '/', name->directory_fd);
 	}
-	bpf_map_delete_elem(&open_names, &key);
-	return record->result >= 0;
+	send_detailed(scratch);
+	return 0;
 }
 
 SEC("tp_btf/io_uring_complete")
@@ -369,10 +372,15 @@ int uring_complete(u64 *ctx)
 	struct call_record *record = &operation->call.record;
 	stamp_operation(operation, PEEK(request, cqe.res));
 	bool deliver = running;
-	if (record->op == OP_OPEN)
-		deliver = resolve_open(operation, (u64)request);
-	else if (operation->awaits_file && record->op != OP_CLOSE)
+	if (record->op == OP_OPEN) {
+		u64 key = (u64)request;
+		if (deliver)
+			send_uring_open(record, key, operation->handle);
+		bpf_map_delete_elem(&open_names, &key);
+		deliver = false;
+	} else if (operation->awaits_file && record->op != OP_CLOSE) {
 		record->file = file_id((u64)PEEK(request, file));
+	}
 	end_call(&operation->call, deliver && file_is_wanted(record->file));
 	return operations_release((u64)request);
 }

@@ -2,8 +2,8 @@
 /* Calls that block: syscalls and page faults, and the time they spend off the CPU. */
 #pragma once
 
+#include "details.h"
 #include "slots.h"
-#include "syscalls.h"
 #include "waiters.h"
 
 /* Direct calls by task, for bios that a kernel thread submits in the caller's place. */
@@ -17,7 +17,7 @@ static __always_inline bool file_is_wanted(u64 id)
 /* Starts a call on `file`, or on none yet. False if the filters leave it out. */
 SHARED int begin_call(struct task_state *state, struct call *call, u64 file, u32 op, u32 route)
 {
-	if (!state || !call)
+	if (!state || !call || !(wants.ops >> op & 1))
 		return false;
 	*call = (struct call){0};
 	struct call_record *record = &call->record;
@@ -69,31 +69,6 @@ SHARED int arm_call(struct call *call, u64 file, u32 rw_flags)
 		call->device = file ? device_of((u64)inode) : ANY_DEVICE;
 		start_waiting(call);
 	}
-	return 0;
-}
-
-/* Sends a call that names a file which could not be, or need not be, opened. */
-SHARED int send_named_call(struct call_record *record, u64 name, int in_kernel, int directory_fd)
-{
-	if (!record)
-		return 0;
-	struct task_struct *task = current_task();
-	record->flags |= CALL_BY_NAME;
-	record->file = directory_fd == AT_FDCWD ? file_id_of_path(&PEEK(task, fs)->pwd)
-						: file_id(file_of_fd((u64)task, directory_fd));
-	struct scratch *scratch = take_scratch();
-	if (!scratch) {
-		count(COUNT_DROPPED);
-		return 0;
-	}
-	scratch->call.record = *record;
-	long length =
-		in_kernel ? bpf_probe_read_kernel_str(scratch->call.text, MAX_PATH, (void *)name)
-			  : bpf_probe_read_user_str(scratch->call.text, MAX_PATH, (void *)name);
-	scratch->call.record.head.tail = length > 0 ? length : 0;
-	if (!send_with_text(&scratch->call.record.head, sizeof(*record)))
-		count(COUNT_DROPPED);
-	scratch->busy = 0;
 	return 0;
 }
 
@@ -236,22 +211,6 @@ int sys_enter(u64 *ctx)
 	return 0;
 }
 
-SHARED int end_open(struct call *call, struct shape *shape)
-{
-	if (!call || !shape)
-		return 0;
-	u64 task = (u64)current_task();
-	struct call_record *record = &call->record;
-	if (record->result >= 0) {
-		record->file = file_id(file_of_fd(task, record->result));
-		return end_call(call, file_is_wanted(record->file));
-	}
-	/* Read now and not on entry, when the name's page may not have been present. */
-	send_named_call(record, syscall_arg(task, shape->name), false,
-			shape->fd == NO_ARG ? AT_FDCWD : syscall_arg(task, shape->fd));
-	return end_call(call, false);
-}
-
 SEC("tp_btf/sys_exit")
 int sys_exit(u64 *ctx)
 {
@@ -276,7 +235,8 @@ int sys_exit(u64 *ctx)
 	stamp_end(second, result, now);
 	if (first->record.id && first->record.op == OP_OPEN) {
 		struct shape shape = *found;
-		return end_open(first, &shape);
+		send_open(&first->record, &shape);
+		return end_call(first, false);
 	}
 	if ((first->record.flags | second->record.flags) & CALL_DIRECT)
 		direct_calls_release((u64)task);

@@ -83,6 +83,12 @@ static __always_inline void send_or_count(void *record, u64 size)
 #define SCRATCH_PER_CPU 4
 #define TEXT_ROOM (MAX_PATH + MAX_NAME)
 
+struct detailed_call {
+	struct call_record record;
+	struct detail detail;
+	u8 text[MAX_TEXTS * MAX_PATH];
+};
+
 struct scratch {
 	u64 busy;
 	union {
@@ -94,10 +100,11 @@ struct scratch {
 			struct file_record record;
 			u8 text[TEXT_ROOM];
 		} file;
+		struct detailed_call call;
 		struct {
-			struct call_record record;
+			struct event_record record;
 			u8 text[TEXT_ROOM];
-		} call;
+		} event;
 		struct {
 			struct stack_record record;
 			u64 addresses[MAX_FRAMES];

@@ -2,6 +2,9 @@
 /* Every probe, in one object. The tracer loads only the programs that a view needs. */
 
 #include "bios.h"
+#include "cache.h"
+#include "functions.h"
+#include "named.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -39,6 +42,11 @@ struct {
 	struct link_record link;
 	struct bio_record bio;
 	struct sum_record sum;
+	struct event_record event;
+	struct detail detail;
+	enum detail_flag detail_flag;
+	enum event_kind event_kind;
+	enum event_flag event_flag;
 	enum limit limit;
 	enum kind kind;
 	enum counter counter;

@@ -95,7 +95,7 @@ struct inode {
 	u16 i_mode;
 	u32 i_rdev;
 	u32 i_generation;
-	unsigned long i_ino;
+	unsigned long i_ino, i_state;
 	long long i_size;
 	struct super_block *i_sb;
 	struct address_space *i_mapping;
@@ -136,7 +136,7 @@ struct file {
 	struct path f_path;
 	struct inode *f_inode;
 	struct address_space *f_mapping;
-	unsigned int f_flags;
+	unsigned int f_flags, f_mode;
 	long long f_pos;
 	void *private_data;
 };
@@ -292,6 +292,7 @@ enum wb_reason {
 	WB_REASON_BACKGROUND
 };
 struct wb_writeback_work {
+	long nr_pages;
 	enum wb_reason reason;
 };
 struct iomap_iter {
@@ -474,36 +475,6 @@ struct io_file_table {
 };
 struct io_ring_ctx {
 	struct io_file_table file_table;
-};
-
-/* btrfs, which names no device in its superblock and wraps its bios */
-
-struct btrfs_device {
-	u32 devt;
-};
-struct btrfs_fs_devices {
-	struct btrfs_device *latest_dev;
-};
-struct btrfs_fs_info {
-	struct btrfs_fs_devices *fs_devices;
-};
-struct btrfs_key {
-	u64 objectid;
-};
-struct btrfs_root {
-	struct btrfs_key root_key;
-};
-struct btrfs_inode {
-	struct btrfs_root *root;
-	struct inode vfs_inode;
-};
-struct btrfs_bio {
-	void *private;
-	struct bio bio;
-};
-struct btrfs_dio_private {
-	struct bio bio;
-	struct btrfs_bio bbio;
 };
 
 #pragma clang attribute pop

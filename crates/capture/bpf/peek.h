@@ -8,7 +8,8 @@
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 
-#include "kernel.h"
+#include "kernel_fs.h"
+#include "wire_fs.h"
 
 const volatile struct kernel_facts facts;
 const volatile struct filters filters;

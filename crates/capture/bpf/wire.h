@@ -35,6 +35,7 @@ enum kind {
 	KIND_LINK,
 	KIND_REQUEST,
 	KIND_SUM,
+	KIND_EVENT,
 };
 
 enum counter {
@@ -77,6 +78,14 @@ enum op {
 	OP_MSYNC,
 	OP_SYNCFS,
 	OP_SYNC,
+	/* These are in `name_shapes` alone. */
+	OP_STAT,
+	OP_UNLINK,
+	OP_MKDIR,
+	OP_RMDIR,
+	OP_RENAME,
+	OP_MMAP,
+	OP_MOUNT,
 	/* Syscalls that only carry asynchronous operations. */
 	OP_AIO_SUBMIT,
 	OP_URING_ENTER,
@@ -171,8 +180,8 @@ enum call_flag {
 	CALL_SECOND_HALF = 8,
 	CALL_UNFINISHED = 16,
 	CALL_CAUSED_IO = 32,
-	/* The tail holds the name as the program spelled it; `file` is its directory. */
-	CALL_BY_NAME = 64,
+	/* A struct detail follows. */
+	CALL_DETAILED = 64,
 	CALL_APPENDS = 128,
 	CALL_FIRST_HALF = 256,
 };
@@ -367,6 +376,7 @@ enum shape_flag {
 	SHAPE_SPLIT_OFFSET = 2,
 	SHAPE_OFFSET_POINTER = 4,
 	SHAPE_NARROW_OFFSET = 8,
+	SHAPE_OPEN_HOW = 16,
 	NO_ARG = 7,
 };
 
@@ -433,12 +443,18 @@ struct kernel_facts {
 	/* Which argument of balance_dirty_pages is the pause. */
 	u32 pause_arg;
 	u32 sees_faults;
+	u32 inode_new;
 	u32 number_offset;
 	u16 arg_offsets[2][8];
 };
 
 struct wants {
 	u32 calls;
+	/* Bit N lets calls with op N be followed. */
+	u32 ops;
+	u32 faults;
+	/* Any probe of the block layer is loaded. */
+	u32 block;
 	u32 bios;
 	u32 requests;
 	/* Keep state for every bio, not only for those of bio-based devices. */

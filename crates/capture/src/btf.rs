@@ -1,5 +1,7 @@
 //! What this kernel's BTF says: its tracepoints, and the numbers that move between kernels.
 
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use libbpf_rs::btf::types::{Enum, Func, FuncProto, Typedef};
@@ -7,9 +9,19 @@ use libbpf_rs::btf::{Btf, ReferencesType};
 use model::{BlockFlags, BlockOp, Error, Reason, Result};
 use rustc_hash::FxHashMap;
 
+use crate::functions::Way;
 use crate::{syscalls, wire};
 
 const VMLINUX: &str = "/sys/kernel/btf/vmlinux";
+/// With the `vfs_` ones, all that is asked about.
+const FUNCTIONS: [&str; 6] = [
+    "lookup_fast",
+    "d_alloc_parallel",
+    "iget_locked",
+    "iget5_locked",
+    "iget5_locked_rcu",
+    "inode_bit_waitqueue",
+];
 const OP_MASK: u32 = 0xff;
 
 pub struct Kernel {
@@ -18,6 +30,10 @@ pub struct Kernel {
     enumerators: FxHashMap<String, u32>,
     /// Whether it has `bpf_rdonly_cast`: see `LOAD` in `peek.h`.
     pub casts: bool,
+    /// BTF ids, by name.
+    pub functions: BTreeMap<String, u32>,
+    /// How functions can be probed, or why not, once that has been tried.
+    pub way: OnceCell<std::result::Result<Way, String>>,
     flags: Vec<(u32, BlockFlags)>,
     ops: [BlockOp; OP_MASK as usize + 1],
 }
@@ -52,7 +68,7 @@ impl Kernel {
             }
         }
         let mut enumerators = FxHashMap::default();
-        for name in ["req_op", "req_flag_bits", "wb_reason"] {
+        for name in ["req_op", "req_flag_bits", "wb_reason", "inode_state_bits"] {
             for member in btf
                 .type_by_name::<Enum<'_>>(name)
                 .iter()
@@ -69,7 +85,14 @@ impl Kernel {
             }
         }
         let casts = btf.type_by_name::<Func<'_>>("bpf_rdonly_cast").is_some();
+        let functions = btf.type_by_kind::<Func<'_>>().filter_map(|function| {
+            let name = function.name()?.to_str()?;
+            (name.starts_with("vfs_") || FUNCTIONS.contains(&name))
+                .then(|| (name.to_owned(), function.type_id().into()))
+        });
         let mut kernel = Self {
+            functions: functions.collect(),
+            way: OnceCell::new(),
             tracepoints,
             enumerators,
             casts,
@@ -117,6 +140,12 @@ impl Kernel {
                 .get("balance_dirty_pages")
                 .map_or(0, |args| args.saturating_sub(2) as u32),
             sees_faults: self.has_tracepoint("mm_filemap_fault").into(),
+            // I_NEW moved to the first bit when waits on an inode's state were reworked.
+            inode_new: match self.enumerators.get("__I_NEW") {
+                Some(bit) => 1 << bit,
+                None if self.functions.contains_key("inode_bit_waitqueue") => 1,
+                None => 1 << 3,
+            },
             number_offset: syscalls::NUMBER_OFFSET,
             arg_offsets: syscalls::ARG_OFFSETS,
         }
@@ -131,6 +160,12 @@ impl Kernel {
             .map(|(_, flag)| *flag)
             .collect();
         (self.ops[(opf & OP_MASK) as usize], flags)
+    }
+
+    /// The kernel's own word, such as `periodic`.
+    pub fn flusher_reason_name(&self, wb_reason: u32) -> Option<String> {
+        let mut named = self.enumerators.iter().filter(|(_, it)| **it == wb_reason);
+        named.find_map(|(name, _)| Some(name.strip_prefix("WB_REASON_")?.to_lowercase()))
     }
 
     pub fn flusher_reason(&self, wb_reason: u32) -> Reason {

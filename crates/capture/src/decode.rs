@@ -1,15 +1,19 @@
 //! From wire records to the model's.
 
+mod details;
+mod events;
+
 use std::rc::Rc;
 
 use model::{
-    Bio, Blame, BlameFlags, BlockOp, Call, CallFlags, CallOp, Device, Extent, File, Filter, Joined,
-    Known, Link, Origin, Reason, Record, Request, Sum, SumKey, Syscall,
+    Bio, Blame, BlameFlags, BlockOp, Call, CallFlags, CallOp, Device, DiskSet, Extent, Filter,
+    Joined, Link, Origin, Reason, Record, Request, Sum, SumKey, Syscall,
 };
 use rustc_hash::FxHashMap;
 
 use crate::btf::{Kernel, block_errno};
-use crate::names::{Names, until_nul};
+use crate::names::Names;
+use crate::places::Places;
 use crate::wire::{self, Plain, UNKNOWN, blame_flag, call_flag, kind, link_flag, reason, sum_flag};
 
 /// Requests whose further links are held until they complete. More means that they never will.
@@ -21,6 +25,10 @@ pub struct Decoder {
     pub kernel: Kernel,
     pub names: Names,
     pub filter: Filter,
+    pub disks: DiskSet,
+    pub places: Places,
+    /// The probed `vfs_` functions, by cookie.
+    pub functions: Vec<Rc<String>>,
     pub tallies: Vec<model::Tally>,
     /// The probes' clock at time zero.
     pub origin_ns: u64,
@@ -55,30 +63,22 @@ fn link(link: &wire::link) -> Link {
     }
 }
 
-/// A name as the program spelled it, made absolute. Without the file, `..` cannot be resolved.
-fn spelled_path(directory: &Known<File>, name: &str) -> Option<String> {
-    let base = if name.starts_with('/') {
-        ""
-    } else {
-        directory.as_ref()?.path.as_deref()?
-    };
-    let parts = base
-        .split('/')
-        .chain(name.split('/'))
-        .filter(|part| !matches!(*part, "" | "."));
-    let path: String = parts.flat_map(|part| ["/", part]).collect();
-    (!name.is_empty()).then(|| if path.is_empty() { "/".into() } else { path })
-}
-
 impl Decoder {
     /// `None` for a record that only adds to what the decoder knows.
     #[inline(always)]
     pub fn decode(&mut self, bytes: &[u8]) -> Option<Record> {
         match kind(wire::head::read(bytes)?.kind) {
             kind::KIND_CALL => {
-                return wire::call_record::split(bytes)
-                    .and_then(|(call, name)| self.call(&call, name))
-                    .map(Record::Call);
+                let (record, tail) = wire::call_record::split(bytes)?;
+                let call = self.call(&record)?;
+                if u32::from(record.flags) & call_flag::CALL_DETAILED.0 != 0 {
+                    return self.add_detail(call, record.result, tail).map(Record::Call);
+                }
+                return Some(Record::Call(call));
+            }
+            kind::KIND_EVENT => {
+                let (record, label) = wire::event_record::split(bytes)?;
+                return self.event(&record, label).map(Record::Event);
             }
             kind::KIND_BIO => return Some(Record::Bio(self.bio(&Plain::read(bytes)?))),
             kind::KIND_REQUEST => return Some(Record::Request(self.request(&Plain::read(bytes)?))),
@@ -105,19 +105,9 @@ impl Decoder {
         nonzero(clock).map(|clock| self.time(clock))
     }
 
-    fn call(&mut self, call: &wire::call_record, name: &[u8]) -> Option<Call> {
+    fn call(&mut self, call: &wire::call_record) -> Option<Call> {
         let has = |flag: call_flag| u32::from(call.flags) & flag.0 != 0;
-        let mut file = self.names.file(call.file);
-        if has(call_flag::CALL_BY_NAME) {
-            // The probes cannot filter a name that led nowhere; it is on no disk.
-            file = Some(Rc::new(File {
-                path: spelled_path(&file, &until_nul(name)),
-                ..File::default()
-            }));
-            if !self.filter.admits_path(&file) || !self.filter.disks.is_empty() {
-                return None;
-            }
-        }
+        let file = self.names.file(call.file);
         let op = *CallOp::ALL.get(usize::from(call.op).checked_sub(1)?)?;
         let flags = [
             (call_flag::CALL_DIRECT, CallFlags::DIRECT),
@@ -169,7 +159,7 @@ impl Decoder {
             } else {
                 0
             },
-            off_cpu_ns: (self.sees_scheduler || has(call_flag::CALL_ASYNC))
+            off_cpu_ns: ((self.sees_scheduler && op < CallOp::Stat) || has(call_flag::CALL_ASYNC))
                 .then_some(call.off_cpu_ns),
             throttled_ns: call.throttled_ns,
             detail: None,
@@ -354,27 +344,16 @@ impl Decoder {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use model::{CallOp, Origin};
+
+    use crate::wire;
 
     #[test]
     fn the_wire_counts_operations_and_origins_from_one() {
         assert_eq!(CallOp::Open as u32 + 1, wire::op::OP_OPEN.0);
         assert_eq!(CallOp::Sync as u32 + 1, wire::op::OP_SYNC.0);
+        assert_eq!(CallOp::Mount as u32 + 1, wire::op::OP_MOUNT.0);
         assert_eq!(Origin::Direct as u32 + 1, wire::origin::ORIGIN_DIRECT.0);
         assert_eq!(Origin::Other as u32 + 1, wire::origin::ORIGIN_OTHER.0);
-    }
-
-    #[test]
-    fn a_relative_name_is_put_under_its_directory() {
-        let directory = Some(Rc::new(File {
-            path: Some("/data".into()),
-            ..File::default()
-        }));
-        assert_eq!(
-            spelled_path(&directory, "./a//b").as_deref(),
-            Some("/data/a/b")
-        );
-        assert_eq!(spelled_path(&None, "/etc/x").as_deref(), Some("/etc/x"));
-        assert_eq!(spelled_path(&None, "x"), None);
     }
 }

@@ -3,6 +3,7 @@
 use model::{Filter, Layers, Needs, Result};
 
 use crate::btf::Kernel;
+use crate::functions::Way;
 use crate::loader::check_permission;
 use crate::probes::{self, Plan};
 use crate::{Live, Options};
@@ -29,6 +30,10 @@ fn try_probes() -> Result<Vec<String>> {
             stacks: true,
             others: true,
             dirty: true,
+            names: true,
+            cache: true,
+            faults: true,
+            writeback: true,
             ..Layers::LINKED
         },
         ..Needs::default()
@@ -89,7 +94,14 @@ pub fn doctor(tools: &[(&str, Needs)]) -> Vec<Check> {
                 let selected = probes::select(&Plan::new(needs, &Filter::default(), true), kernel);
                 check(
                     name,
-                    selected.map(|(probes, _)| format!("{} probes", probes.len())),
+                    selected.map(|(probes, _)| {
+                        let way = probes.iter().find_map(|probe| probe.way());
+                        match way {
+                            Some(Way::Fentry) => "by fentry".into(),
+                            Some(Way::Kprobe) => "by kprobes".into(),
+                            None => format!("{} probes", probes.len()),
+                        }
+                    }),
                 )
             }
             _ => Check {

@@ -6,10 +6,14 @@ mod btf;
 mod decode;
 mod disks;
 mod doctor;
+mod functions;
 mod live;
 mod loader;
+mod memory;
+mod mounts;
 mod names;
 mod nvme;
+mod places;
 mod probes;
 mod rings;
 mod scope;
@@ -20,6 +24,7 @@ mod syscalls;
 mod wire;
 
 pub use doctor::{Check, doctor};
+pub use functions::check_function_probes;
 pub use live::Live;
 pub use loader::set_verbose;
 

@@ -9,6 +9,7 @@ use rustix::time::{ClockId, clock_gettime};
 
 use crate::btf::Kernel;
 use crate::decode::Decoder;
+use crate::functions::VfsProbes;
 use crate::loader::{Loaded, check_permission, failed};
 use crate::names::Names;
 use crate::probes::{self, Plan};
@@ -16,7 +17,7 @@ use crate::rings::Rings;
 use crate::scope::Scope;
 use crate::sums::SumTables;
 use crate::wire::{self, Plain, counter, task_bit};
-use crate::{Options, disks, settle};
+use crate::{Options, disks, memory, mounts, settle};
 
 const MS: u64 = 1_000_000;
 const LONGEST_WAIT_NS: u64 = 50 * MS;
@@ -25,6 +26,7 @@ const IN_TRANSIT_NS: u64 = 2 * MS;
 /// How long I/O that the command left in flight, such as readahead, is waited for.
 const LINGER_NS: u64 = 2000 * MS;
 const LOSS_EVERY_NS: u64 = 200 * MS;
+const MEMORY_EVERY_NS: u64 = 1000 * MS;
 /// Ring memory over all CPUs, for views that stream records and for those that only sum.
 const STREAMING_BYTES: u64 = 32 << 20;
 const SUMMING_BYTES: u64 = 1 << 20;
@@ -44,6 +46,7 @@ enum Phase {
 }
 
 pub struct Live {
+    vfs_probes: VfsProbes,
     loaded: Loaded,
     rings: Rings,
     sums: Option<SumTables>,
@@ -55,6 +58,7 @@ pub struct Live {
     delivered_until_ns: u64,
     loss: Loss,
     loss_due_ns: u64,
+    memory_due_ns: u64,
     settle_due: bool,
     flusher: Option<std::thread::JoinHandle<()>>,
 }
@@ -75,8 +79,10 @@ fn utc_offset_s(unix_s: u64) -> i32 {
 }
 
 fn ring_bytes(options: &Options, cpus: u32) -> Result<u32> {
-    let layers = options.needs.layers;
-    let default = match layers.calls || layers.bios || layers.requests || layers.stacks {
+    let mut layers = options.needs.layers;
+    let has_extras = layers.extras().iter().any(|(_, wanted)| **wanted);
+    let streams = layers.calls || layers.bios || layers.requests || layers.stacks;
+    let default = match streams || has_extras {
         true => (STREAMING_BYTES / u64::from(cpus)).max(LEAST_STREAMING_BYTES_EACH),
         false => (SUMMING_BYTES / u64::from(cpus)).max(LEAST_SUMMING_BYTES_EACH),
     };
@@ -145,6 +151,8 @@ impl Live {
                 .map_err(failed("set a disk's granularity"))?;
         }
         loaded.attach(&mut missing)?;
+        let vfs_probes = VfsProbes::attach(&loaded, &kernel, &mut missing)?;
+        let mounts = needs.layers.mounts.then(mounts::describe);
         loaded.set_running(true);
 
         // Time zero is now, after the slow steps, on both clocks.
@@ -153,6 +161,9 @@ impl Live {
             kernel,
             names: Names::new(&disks),
             filter: scope.filter.clone(),
+            disks: scope.disks,
+            places: Default::default(),
+            functions: vfs_probes.names.clone(),
             tallies: needs.tallies.clone(),
             origin_ns: loaded.began_ns() + setup_ns - IN_TRANSIT_NS.min(setup_ns),
             sees_scheduler: loaded.has("sched_switch"),
@@ -172,7 +183,7 @@ impl Live {
             layers: needs.layers,
             missing,
             disks,
-            mounts: Vec::new(),
+            mounts: mounts.unwrap_or_default(),
             page_bytes: rustix::param::page_size() as u64,
         };
         let (phase, began_ns) = (Phase::Running, began_ns + setup_ns);
@@ -187,6 +198,8 @@ impl Live {
             delivered_until_ns: 0,
             loss: Loss::default(),
             loss_due_ns: 0,
+            memory_due_ns: 0,
+            vfs_probes,
             settle_due: false,
             flusher: None,
         })
@@ -268,7 +281,7 @@ impl Live {
             untracked: count(counter::COUNT_UNTRACKED),
             unlinked: count(counter::COUNT_UNLINKED) + self.decoder.unlinked,
             unnamed: self.decoder.names.unnamed,
-            recursion_misses: self.loaded.recursion_misses(),
+            recursion_misses: self.loaded.recursion_misses() + self.vfs_probes.recursion_misses(),
             in_flight: if ended { self.loaded.in_flight()? } else { 0 },
             ..Loss::default()
         };
@@ -326,6 +339,10 @@ impl Source for Live {
                     (at_ns + IN_TRANSIT_NS).saturating_sub(self.now_ns()),
                 ));
                 self.drain(u64::MAX, records)?;
+                if self.info.layers.cache {
+                    let last_ns = records.iter().rev().find_map(Record::time_ns);
+                    memory::sample(last_ns.unwrap_or(self.delivered_until_ns), records);
+                }
                 if self.info.layers.dirty && !self.info.command.is_empty() {
                     records.extend(self.dirty()?.into_iter().map(Record::Dirty));
                 }
@@ -343,6 +360,13 @@ impl Source for Live {
                 .min(longest_wait),
         );
         let now_ns = self.now_ns();
+        if self.info.layers.cache && now_ns >= self.memory_due_ns {
+            // Just before each whole second, so that the report of that second has it.
+            let early_ns = 2 * LONGEST_WAIT_NS;
+            self.memory_due_ns =
+                (now_ns + early_ns + 1).next_multiple_of(MEMORY_EVERY_NS) - early_ns;
+            memory::sample(self.delivered_until_ns, records);
+        }
         self.delivered_until_ns = now_ns
             .saturating_sub(IN_TRANSIT_NS)
             .min(until_ns)

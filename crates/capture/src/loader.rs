@@ -84,7 +84,7 @@ fn hides_kernel_memory() -> bool {
     has(BPF_FUNC_ktime_get_ns) && !has(BPF_FUNC_probe_read_kernel)
 }
 
-fn recursion_misses(program: BorrowedFd<'_>) -> u64 {
+pub fn recursion_misses(program: BorrowedFd<'_>) -> u64 {
     let mut info = libbpf_rs::libbpf_sys::bpf_prog_info::default();
     let mut size = size_of_val(&info) as u32;
     // SAFETY: `size` is that of `info`, whose pointer fields are all null.
@@ -139,6 +139,7 @@ fn load_once(
         .expect("the probes have settings");
     (settings.facts, settings.filters, settings.wants) = (kernel.facts(), scope.filters, *wants);
     syscalls::fill_shapes(&mut settings.shapes);
+    syscalls::named::fill_shapes(&mut settings.name_shapes, wants.ops);
     for (slot, fd) in settings.path_fds.iter_mut().zip(&scope.path_fds) {
         *slot = fd.as_ref().map_or(-1, AsRawFd::as_raw_fd);
     }
@@ -149,13 +150,12 @@ fn load_once(
     }
     // Tables that this run will not use are kept to one entry, which saves memory and time.
     let unused = [
+        (wants.owners, vec![&mut maps.task_ids, &mut maps.file_ids]),
         (
-            wants.owners,
+            wants.owners & wants.block,
             vec![
                 &mut maps.chunks,
                 &mut maps.readers,
-                &mut maps.task_ids,
-                &mut maps.file_ids,
                 &mut maps.uppers_spills,
                 &mut maps.loop_queues,
             ],
@@ -237,7 +237,7 @@ impl Loaded {
     }
 
     pub fn attach(&mut self, missing: &mut Vec<String>) -> Result<()> {
-        for probe in &self.probes {
+        for probe in self.probes.iter().filter(|probe| probe.attaches_itself()) {
             let program = self
                 .skeleton
                 .object()

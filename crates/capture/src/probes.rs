@@ -1,14 +1,20 @@
 //! Which programs a view's needs call for.
 
-use model::{By, Error, Filter, Measure, Needs, Result};
+use model::{By, CallOp, Error, Filter, Layers, Measure, Needs, Result};
 
 use crate::btf::Kernel;
+use crate::functions::{self, Way};
 use crate::wire;
 
 /// The kinds of work that the probes can be asked for.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Plan {
+    pub layers: Layers,
+    /// The block layer is traced. Without it, nothing from `owners` to `dirty` is set.
+    pub block: bool,
     pub calls: bool,
+    /// A bit for each kind of call to follow, as the wire numbers them.
+    pub ops: u32,
     pub owners: bool,
     /// Owners are needed, but those of writes will do.
     pub write_owners_only: bool,
@@ -39,27 +45,63 @@ impl Plan {
                 .iter()
                 .any(|tally| wanted.contains(&tally.measure))
         };
-        let all_owners = layers.calls
-            || layers.bios
+        let block = layers.bios
             || layers.requests
-            || filter.by_owner()
-            || by(By::OWNER | By::STACK);
+            || layers.stacks
+            || layers.others
+            || layers.dirty
+            || !needs.tallies.is_empty();
+        // Reads and writes also say why a page enters the cache, and every call may cause a bio.
+        let follows = |op: CallOp| {
+            needs.wants_op(op)
+                || (layers.cache && matches!(op, CallOp::Read | CallOp::Write))
+                || (block && op < CallOp::Stat)
+        };
+        let calls = layers.calls || layers.cache;
+        let ops = CallOp::ALL.iter().filter(|op| follows(**op));
+        let all_owners = block
+            && (calls
+                || layers.bios
+                || layers.requests
+                || filter.by_owner()
+                || by(By::OWNER | By::STACK));
         let owners = all_owners || by(By::VIOLATOR);
         let stages =
             layers.bios || measures(&[Measure::ToAllocate, Measure::ToInsert, Measure::Scheduler]);
         let times_bios = stages || measures(&[Measure::Total]);
         Self {
-            calls: layers.calls,
+            layers,
+            block,
+            calls,
+            ops: ops.map(|op| 2 << *op as u32).sum(),
             owners,
             write_owners_only: owners && !all_owners && !times_bios,
             bio_state: owners || times_bios,
             stages,
             links: layers.bios,
-            waiters: filter.by_owner(),
-            bio_based_disks,
+            waiters: block && filter.by_owner(),
+            bio_based_disks: block && bio_based_disks,
             dirty: layers.dirty,
             follow_command: filter.follow_command,
         }
+    }
+
+    fn follows(&self, wanted: &[CallOp]) -> bool {
+        self.calls && wanted.iter().any(|op| self.ops & 2 << *op as u32 != 0)
+    }
+
+    fn follows_aio(&self) -> bool {
+        self.follows(&[
+            CallOp::Read,
+            CallOp::Write,
+            CallOp::Fsync,
+            CallOp::Fdatasync,
+        ])
+    }
+
+    /// A fault ends when its task wakes, so the scheduler is watched for those too.
+    fn follows_faults(&self) -> bool {
+        self.follows(&[CallOp::Fault])
     }
 }
 
@@ -72,8 +114,18 @@ pub enum Absence {
     Loses(&'static str),
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Hook {
+    Tracepoint,
+    /// A tracepoint that may be a module's, so that only attaching shows whether it is there.
+    Module,
+    Function(Way),
+}
+
 pub struct Probe {
     pub program: &'static str,
+    hook: Hook,
+    /// Or the function.
     pub tracepoint: &'static str,
     wanted: fn(&Plan) -> bool,
     pub absence: Absence,
@@ -87,6 +139,7 @@ const fn probe(
 ) -> Probe {
     Probe {
         program,
+        hook: Hook::Tracepoint,
         tracepoint,
         wanted,
         absence,
@@ -95,15 +148,17 @@ const fn probe(
 
 use Absence::{Covered, Fatal, Loses};
 
+const FENTRY: Hook = Hook::Function(Way::Fentry);
+const KPROBE: Hook = Hook::Function(Way::Kprobe);
 const AIO: Absence = Loses("libaio operations are not shown as calls");
 const URING: Absence = Loses("io_uring operations are not shown as calls");
 const REASONS: Absence = Loses("the reasons for write-back are unknown");
 
 #[rustfmt::skip]
 pub const PROBES: &[Probe] = &[
-    probe("request_complete", "block_rq_complete", |_| true, Fatal),
-    probe("request_issue", "block_rq_issue", |_| true, Fatal),
-    probe("request_requeue", "block_rq_requeue", |_| true, Fatal),
+    probe("request_complete", "block_rq_complete", |p| p.block, Fatal),
+    probe("request_issue", "block_rq_issue", |p| p.block, Fatal),
+    probe("request_requeue", "block_rq_requeue", |p| p.block, Fatal),
     probe("request_insert", "block_rq_insert", |p| p.stages, Fatal),
     probe("bio_get_request", "block_getrq", |p| p.stages, Fatal),
     probe("bio_complete", "block_bio_complete", |p| p.bio_state || p.bio_based_disks, Fatal),
@@ -124,18 +179,58 @@ pub const PROBES: &[Probe] = &[
     probe("process_exec", "sched_process_exec", |p| p.follow_command, Fatal),
     probe("sys_exit", "sys_exit", |p| p.calls || p.waiters, Fatal),
     probe("sys_enter", "sys_enter", |p| p.calls || p.waiters, Fatal),
-    probe("sched_switch", "sched_switch", |p| p.calls, Loses("a call's time is not split")),
-    probe("balance_dirty_pages", "balance_dirty_pages", |p| p.calls, Loses("waits for the limit on dirty pages count as other waiting")),
-    probe("filemap_fault", "mm_filemap_fault", |p| p.calls, Covered),
-    probe("aio_free", "kmem_cache_free", |p| p.calls, AIO),
-    probe("aio_free_spare", "kmem_cache_free", |p| p.calls, AIO),
-    probe("aio_allocate", "kmem_cache_alloc", |p| p.calls, AIO),
+    probe("sched_switch", "sched_switch", Plan::follows_faults, Loses("a call's time is not split")),
+    probe("balance_dirty_pages", "balance_dirty_pages", Plan::follows_faults, Loses("waits for the limit on dirty pages count as other waiting")),
+    probe("filemap_fault", "mm_filemap_fault", Plan::follows_faults, Covered),
+    probe("aio_free", "kmem_cache_free", Plan::follows_aio, AIO),
+    probe("aio_free_spare", "kmem_cache_free", Plan::follows_aio, AIO),
+    probe("aio_allocate", "kmem_cache_alloc", Plan::follows_aio, AIO),
     probe("uring_complete", "io_uring_complete", |p| p.calls, URING),
     probe("uring_submit", "io_uring_submit_req", |p| p.calls, Covered),
     probe("uring_submit_sqe", "io_uring_submit_sqe", |p| p.calls, Covered),
+    probe("name_exit", "sys_exit", |p| p.layers.names, Fatal),
+    probe("name_enter", "sys_enter", |p| p.layers.names, Fatal),
+    probe("cache_add", "mm_filemap_add_to_page_cache", |p| p.layers.cache, Fatal),
+    probe("cache_dirty", "writeback_dirty_folio", |p| p.layers.cache, Fatal),
+    probe("cache_fault", "page_fault_user", |p| p.layers.cache || p.layers.faults, Loses("faults on mapped files are not counted")),
+    probe("pass_end", "writeback_written", |p| p.layers.writeback, Fatal),
+    probe("pass_inode", "writeback_single_inode_start", |p| p.layers.writeback, Fatal),
+    probe("pass_start", "writeback_start", |p| p.layers.writeback, Fatal),
+    probe("xfs_hit", "xfs_iget_hit", |p| p.layers.inodes, Covered).on(Hook::Module),
+    probe("xfs_miss", "xfs_iget_miss", |p| p.layers.inodes, Covered).on(Hook::Module),
+    probe("fexit_lookup_fast", "lookup_fast", |p| p.layers.dentries, Fatal).on(FENTRY),
+    probe("kretprobe_lookup_fast", "lookup_fast", |p| p.layers.dentries, Fatal).on(KPROBE),
+    probe("fentry_d_alloc_parallel", "d_alloc_parallel", |p| p.layers.dentries, Fatal).on(FENTRY),
+    probe("kprobe_d_alloc_parallel", "d_alloc_parallel", |p| p.layers.dentries, Fatal).on(KPROBE),
+    probe("fentry_lookup_fast", "lookup_fast", |p| p.layers.dentries, Fatal).on(FENTRY),
+    probe("kprobe_lookup_fast", "lookup_fast", |p| p.layers.dentries, Fatal).on(KPROBE),
+    probe("fexit_iget_locked", "iget_locked", |p| p.layers.inodes, Fatal).on(FENTRY),
+    probe("kretprobe_iget_locked", "iget_locked", |p| p.layers.inodes, Fatal).on(KPROBE),
+    probe("fexit_iget5_locked", "iget5_locked", |p| p.layers.inodes, Fatal).on(FENTRY),
+    probe("kretprobe_iget5_locked", "iget5_locked", |p| p.layers.inodes, Fatal).on(KPROBE),
+    probe("fexit_iget5_locked_rcu", "iget5_locked_rcu", |p| p.layers.inodes, Covered).on(FENTRY),
+    probe("kretprobe_iget5_locked_rcu", "iget5_locked_rcu", |p| p.layers.inodes, Covered).on(KPROBE),
+    probe("fentry_vfs", "vfs_read", |p| p.layers.functions, Fatal).on(FENTRY),
+    probe("kprobe_vfs", "vfs_read", |p| p.layers.functions, Fatal).on(KPROBE),
 ];
 
 impl Probe {
+    const fn on(self, hook: Hook) -> Self {
+        Self { hook, ..self }
+    }
+
+    pub fn way(&self) -> Option<Way> {
+        match self.hook {
+            Hook::Function(way) => Some(way),
+            _ => None,
+        }
+    }
+
+    /// The two that serve every `vfs_` function are attached by [`functions::VfsProbes`].
+    pub fn attaches_itself(&self) -> bool {
+        !self.program.ends_with("_vfs")
+    }
+
     /// The slab probes are re-entered all the time, by events that are of no interest or that
     /// their twin catches.
     pub fn misses_matter(&self) -> bool {
@@ -146,6 +241,9 @@ impl Probe {
     pub fn do_without(&self, cause: &str) -> Result<Option<String>> {
         let name = self.tracepoint;
         match self.absence {
+            Fatal if self.hook != Hook::Tracepoint => Err(Error::Unsupported(format!(
+                "the probe on the function {name} {cause}; it may have been inlined when this kernel was built (--verbose shows details)"
+            ))),
             Fatal => Err(Error::Unsupported(format!(
                 "the probe on {name} {cause}; iotrail needs Linux 6.1 or later, with CONFIG_BPF_EVENTS and CONFIG_FTRACE_SYSCALLS (--verbose shows details)"
             ))),
@@ -157,13 +255,25 @@ impl Probe {
 
 /// The probes to load, and a sentence on each that this kernel lacks.
 pub fn select(plan: &Plan, kernel: &Kernel) -> Result<(Vec<&'static Probe>, Vec<String>)> {
+    let layers = plan.layers;
+    let way = (layers.dentries || layers.inodes || layers.functions)
+        .then(|| functions::way(kernel))
+        .transpose()?;
     let (present, absent): (Vec<_>, Vec<_>) = PROBES
         .iter()
         .filter(|probe| (probe.wanted)(plan))
-        .partition(|probe| kernel.has_tracepoint(probe.tracepoint));
+        .filter(|probe| probe.way().is_none() || probe.way() == way)
+        .partition(|probe| match probe.hook {
+            Hook::Tracepoint => kernel.has_tracepoint(probe.tracepoint),
+            Hook::Module => true,
+            Hook::Function(_) => kernel.functions.contains_key(probe.tracepoint),
+        });
     let mut missing = Vec::new();
     for probe in absent {
-        missing.extend(probe.do_without("has no tracepoint in this kernel")?);
+        missing.extend(probe.do_without(match probe.hook {
+            Hook::Function(_) => "has no such function in this kernel",
+            _ => "has no tracepoint in this kernel",
+        })?);
     }
     missing.dedup();
     Ok((present, missing))
@@ -179,11 +289,14 @@ pub fn wants(plan: &Plan, needs: &Needs, filter: &Filter) -> wire::wants {
     };
     let measures = |wanted: Measure| needs.tallies.iter().any(|tally| tally.measure == wanted);
     let mut wants = wire::wants {
-        calls: layers.calls.into(),
+        calls: plan.calls.into(),
+        ops: plan.ops,
+        faults: layers.faults.into(),
+        block: plan.block.into(),
         bios: layers.bios.into(),
         requests: layers.requests.into(),
         bio_state: plan.bio_state.into(),
-        owners: plan.owners.into(),
+        owners: (plan.owners || !plan.block).into(),
         write_owners_only: plan.write_owners_only.into(),
         files: (layers.bios || layers.requests || by(By::VIOLATOR) || !filter.paths.is_empty())
             .into(),

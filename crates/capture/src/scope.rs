@@ -9,7 +9,7 @@ use std::{fs, io};
 use model::{COMM_BYTES, Device, Disk, DiskSet, Error, Filter, Result, text};
 use rustix::fs::{Mode, OFlags};
 
-use crate::settle::mounts;
+use crate::mounts::mounts;
 use crate::wire::{self, limit};
 
 pub struct Scope {

@@ -1,5 +1,7 @@
 //! The traced syscalls: their numbers, and what their arguments mean.
 
+pub mod named;
+
 use model::Syscall;
 
 use crate::wire::{self, op, shape, shape_flag};
@@ -106,7 +108,11 @@ fn shape_of(syscall: Syscall) -> shape {
             name: 0,
             ..on_fd(op::OP_OPEN)
         },
-        Openat | Openat2 => shape {
+        Openat2 => shape {
+            flags: shape_flag::SHAPE_OPEN_HOW.0 as u8,
+            ..shape_of(Openat)
+        },
+        Openat => shape {
             name: 1,
             ..on_fd(op::OP_OPEN)
         },
@@ -153,16 +159,13 @@ fn shape_of(syscall: Syscall) -> shape {
             fd: NONE,
             ..on_fd(op::OP_MSYNC)
         },
-        Stat | Lstat | Fstat | Newfstatat | Statx | Statfs | Fstatfs | Unlink | Unlinkat
-        | Rmdir | Mkdir | Mkdirat | Rename | Renameat | Renameat2 | Mmap | Mount | Umount2
-        | Fsopen | Fsconfig | Fsmount | MoveMount | OpenTree | Fspick | MountSetattr => {
-            on_fd(op::OP_NONE)
-        }
         Syncfs => on_fd(op::OP_SYNCFS),
         Sync => shape {
             fd: NONE,
             ..on_fd(op::OP_SYNC)
         },
+        // The rest are in `named`.
+        _ => on_fd(op::OP_NONE),
     }
 }
 

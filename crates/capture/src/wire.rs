@@ -67,6 +67,8 @@ plain!(
     file_record,
     stack_record,
     call_record,
+    detail,
+    event_record,
     bio_record,
     link_record,
     request_record

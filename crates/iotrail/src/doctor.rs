@@ -24,7 +24,7 @@ pub fn run(destination: &Destination) -> Result<u8> {
     let table = Table::new(
         "check",
         [
-            Column::new("name", "what was checked").shown("CHECK", 12, Style::Text),
+            Column::new("name", "what was checked").shown("CHECK", 14, Style::Text),
             Column::new("ok", "whether it works"),
             Column::new("", "whether it works").shown("RESULT", 6, Style::Text),
             Column::new("detail", "the cause and the remedy").shown("DETAIL", 0, Style::Text),

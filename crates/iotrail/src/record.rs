@@ -16,6 +16,7 @@ use crate::options::Scope;
 use crate::status;
 
 pub const NAME: &str = "record";
+const ALL_LAYERS: &str = "all";
 
 /// With the source's own delay, this keeps what a crash can lose under a second.
 const FRAME_EVERY: Duration = Duration::from_millis(400);
@@ -31,8 +32,37 @@ pub struct Options {
     /// Record the stack that submitted each bio, for biostacks
     #[arg(long)]
     stacks: bool,
+    /// Record these too, for the file-system and cache tools
+    ///
+    /// `all` leaves out, with a warning, those that need function probes on a kernel with none.
+    #[arg(long, value_name = "LAYER,...", value_delimiter = ',', value_parser = layer_names())]
+    layers: Vec<String>,
     #[command(flatten)]
     scope: Scope,
+}
+
+fn layer_names() -> Vec<&'static str> {
+    let names = Layers::default().extras().map(|(name, _)| name);
+    names.into_iter().chain([ALL_LAYERS]).collect()
+}
+
+fn chosen_needs(stacks: bool, names: &[String]) -> Needs {
+    let is_named = |layer: &str| names.iter().any(|name| name == layer);
+    let mut needs = needs(stacks);
+    let layers = &mut needs.layers;
+    if is_named(ALL_LAYERS) {
+        layers.extras().into_iter().for_each(|(_, on)| *on = true);
+        if let Err(reason) = capture::check_function_probes() {
+            (layers.dentries, layers.inodes, layers.functions) = (false, false, false);
+            status::warn(&format!(
+                "leaving out dentries, inodes and functions: each {reason}"
+            ));
+        }
+    }
+    for (name, on) in layers.extras() {
+        *on |= is_named(name);
+    }
+    needs
 }
 
 pub fn needs(stacks: bool) -> Needs {
@@ -59,17 +89,17 @@ pub fn run(options: Options) -> Result<u8> {
     let mut recorder = Recorder {
         target: files::inspect_recording(&options.output, options.force)?,
         path: options.output,
-        stacks: options.stacks,
+        needs: chosen_needs(options.stacks, &options.layers),
         writer: None,
         last_frame: Instant::now(),
         time_ns: None,
-        counts: [0; 3],
+        counts: [0; 4],
     };
     // Both owner and submitter are kept, for each view of the recording to choose between.
     let mut tracer = Tracer::attach(scope.filter(), recorder.needs(), &scope, false)?;
     let mut out = render::open(render::Format::Text, Box::new(io::sink()), false, &[]);
     let outcome = crate::run::run(&mut recorder, &mut tracer, scope.duration, &mut *out, None);
-    let is_empty = recorder.time_ns.is_none() && recorder.counts == [0; 3];
+    let is_empty = recorder.time_ns.is_none() && recorder.counts == [0; 4];
     if outcome.is_err() && is_empty && recorder.writer.is_some() {
         recorder.remove();
     }
@@ -79,12 +109,12 @@ pub fn run(options: Options) -> Result<u8> {
 struct Recorder {
     path: PathBuf,
     target: Target,
-    stacks: bool,
+    needs: Needs,
     writer: Option<Writer<File>>,
     last_frame: Instant,
     time_ns: Option<u64>,
-    /// Calls, bios and requests.
-    counts: [u64; 3],
+    /// Calls, bios, requests and events.
+    counts: [u64; 4],
 }
 
 impl Recorder {
@@ -110,7 +140,7 @@ impl Recorder {
 
 impl View for Recorder {
     fn needs(&self) -> Needs {
-        needs(self.stacks)
+        self.needs.clone()
     }
 
     fn tables(&self) -> Vec<Table> {
@@ -129,6 +159,7 @@ impl View for Recorder {
             Record::Call(_) => self.counts[0] += 1,
             Record::Bio(_) => self.counts[1] += 1,
             Record::Request(_) => self.counts[2] += 1,
+            Record::Event(_) => self.counts[3] += 1,
             _ => {}
         }
         self.write(|writer| writer.push(record))
@@ -146,9 +177,13 @@ impl View for Recorder {
     fn end(&mut self, _: &mut Loss, _: &mut dyn Output) -> Result<()> {
         let time_ns = self.time_ns.unwrap_or(0);
         self.write(|writer| writer.finish(time_ns))?;
-        let [calls, bios, requests] = self.counts;
+        let [calls, bios, requests, events] = self.counts;
+        let events = match events {
+            0 => String::new(),
+            _ => format!("{}, ", counted(events, "event")),
+        };
         status::say(&format!(
-            "Wrote {}: {}, {} and {} over {}, in {}.",
+            "Wrote {}: {}, {events}{} and {} over {}, in {}.",
             self.path.display(),
             counted(calls, "call"),
             counted(bios, "bio"),

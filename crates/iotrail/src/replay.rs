@@ -133,7 +133,7 @@ fn hides(filter: &Filter, record: &Record) -> bool {
     };
     let found = call.file.as_ref().filter(|file| file.inode.is_some());
     found.is_some_and(|file| match file.kind {
-        _ if filter.all_files => false,
+        _ if filter.all_files || call.detail.is_some() => false,
         FileKind::Regular | FileKind::Directory | FileKind::Block => false,
         FileKind::Pipe => {
             !filter.follow_command && filter.pids.is_empty() && filter.paths.is_empty()

@@ -70,6 +70,19 @@ pub fn check_recorded(info: &Info, asked: &Filter, needs: &Needs) -> Result<()> 
         }
     }
 
+    let (mut has, mut wants) = (has, wants);
+    let absent = wants.extras().into_iter().zip(has.extras());
+    let absent: Vec<_> = absent
+        .filter(|((_, wanted), (_, present))| **wanted && !**present)
+        .map(|((name, _), _)| name)
+        .collect();
+    if !absent.is_empty() {
+        return Err(Error::Failed(format!(
+            "the recording lacks a layer that this needs; make one with `iotrail record --layers {}`",
+            absent.join(",")
+        )));
+    }
+
     let nested =
         |a: &String, b: &String| Path::new(a).starts_with(b) || Path::new(b).starts_with(a);
     let same_comm = |a: &String, b: &String| {

@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* More of what the probes and the tracer share, as in wire.h: details of calls, and events. */
+#pragma once
+
+#include "wire.h"
+
+enum detail_limit {
+	MAX_ARGS = 6,
+	/* The first texts are paths, each with a file that it starts from. */
+	MAX_STARTS = 2,
+	MAX_TEXTS = 4,
+};
+
+enum detail_flag {
+	DETAIL_CREATED = 1,
+	/* The task's paths mean what the tracer's do. */
+	DETAIL_OUR_ROOT = 2,
+	DETAIL_32_BIT = 4,
+	DETAIL_FIXED_SLOT = 8,
+};
+
+/* Follows a call_record that is CALL_DETAILED, and is followed by the texts. */
+struct detail {
+	/* openat2 and io_uring give their flags and mode where openat does. */
+	u64 args[MAX_ARGS];
+	u64 starts[MAX_STARTS];
+	/* With the NUL. Zero for a text that is absent or could not be read. */
+	u16 lengths[MAX_TEXTS];
+	u32 mount_namespace;
+	u32 flags;
+};
+
+/* Which arguments of a call on a name mean what. */
+struct name_shape {
+	u8 op;
+	u8 route;
+	u8 fd;
+	/* How many of the texts are paths. */
+	u8 paths;
+	u8 starts[MAX_STARTS];
+	u8 texts[MAX_TEXTS];
+};
+
+/* As the model numbers them. */
+enum event_kind {
+	EVENT_CACHE_ADD,
+	EVENT_DIRTIED,
+	EVENT_FAULT,
+	EVENT_WRITEBACK,
+	EVENT_DENTRY_LOOKUP = 6,
+	EVENT_DENTRY_SLOW,
+	EVENT_DENTRY_MISS,
+	EVENT_INODE_HIT,
+	EVENT_INODE_MISS,
+	EVENT_FUNCTION,
+};
+
+enum event_flag {
+	EVENT_WRITE = 1,
+	EVENT_READAHEAD = 2,
+};
+
+/* Followed by its label, if it has one. */
+struct event_record {
+	struct head head;
+	u64 file;
+	u64 offset;
+	u64 amount;
+	u64 duration_ns;
+	u32 task;
+	u32 device;
+	/* The kernel's enum wb_reason, or a function's cookie. */
+	u32 code;
+	u16 what;
+	u16 flags;
+};

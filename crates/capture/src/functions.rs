@@ -1,0 +1,184 @@
+//! Probes on kernel functions: which way this kernel allows, and the set of `vfs_` functions.
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+use std::path::Path;
+use std::rc::Rc;
+
+use libbpf_rs::libbpf_sys as sys;
+use libbpf_rs::skel::Skel;
+use libbpf_rs::{AsRawLibbpf, KprobeOpts, Link};
+use model::{Error, Result};
+
+use crate::btf::Kernel;
+use crate::loader::{Loaded, recursion_misses};
+
+/// Set to `kprobe`, it passes over fentry, so that both ways can be tested on one kernel.
+const CHOICE: &str = "IOTRAIL_FUNCTION_PROBES";
+const KPROBE_SOURCE: &str = "/sys/bus/event_source/devices/kprobe";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Way {
+    Fentry,
+    Kprobe,
+}
+
+fn owned(fd: i32) -> io::Result<OwnedFd> {
+    if fd < 0 {
+        return Err(io::Error::from_raw_os_error(-fd));
+    }
+    // SAFETY: libbpf has just made this descriptor, and nothing else holds it.
+    Ok(unsafe { OwnedFd::from_raw_fd(fd) })
+}
+
+/// Loads `code` for one function and attaches it. Returns the program and its link.
+fn fentry(
+    code: &[sys::bpf_insn],
+    types: Option<(i32, &[sys::bpf_func_info])>,
+    function: u32,
+    cookie: u64,
+) -> io::Result<[OwnedFd; 2]> {
+    let mut load = sys::bpf_prog_load_opts {
+        sz: size_of::<sys::bpf_prog_load_opts>() as _,
+        expected_attach_type: sys::BPF_TRACE_FENTRY,
+        attach_btf_id: function,
+        ..Default::default()
+    };
+    if let Some((btf, functions)) = types {
+        load.prog_btf_fd = btf as u32;
+        load.func_info = functions.as_ptr().cast();
+        load.func_info_cnt = functions.len() as u32;
+        load.func_info_rec_size = size_of::<sys::bpf_func_info>() as u32;
+    }
+    // SAFETY: each pointer is to a live value or slice, of the size that is given with it.
+    let program = owned(unsafe {
+        sys::bpf_prog_load(
+            sys::BPF_PROG_TYPE_TRACING,
+            c"iotrail".as_ptr(),
+            c"Dual MIT/GPL".as_ptr(),
+            code.as_ptr(),
+            code.len() as _,
+            &mut load,
+        )
+    })?;
+    let mut attach = sys::bpf_link_create_opts {
+        sz: size_of::<sys::bpf_link_create_opts>() as _,
+        ..Default::default()
+    };
+    attach.__bindgen_anon_1.tracing.cookie = cookie;
+    // SAFETY: `attach` states its own size and holds no pointer.
+    let link = owned(unsafe {
+        sys::bpf_link_create(program.as_raw_fd(), 0, sys::BPF_TRACE_FENTRY, &attach)
+    })?;
+    Ok([program, link])
+}
+
+/// Attaches a program that does nothing, since only the attempt shows what a kernel allows.
+fn try_fentry(kernel: &Kernel) -> io::Result<()> {
+    let instruction = |code: u32| sys::bpf_insn {
+        code: code as u8,
+        ..Default::default()
+    };
+    let nothing = [
+        instruction(sys::BPF_ALU64 | sys::BPF_MOV),
+        instruction(sys::BPF_JMP | sys::BPF_EXIT),
+    ];
+    let function = kernel.functions.get("vfs_read");
+    fentry(&nothing, None, *function.ok_or(io::ErrorKind::NotFound)?, 0).map(drop)
+}
+
+pub fn way(kernel: &Kernel) -> Result<Way> {
+    let choose = || {
+        let refusal = if std::env::var(CHOICE).is_ok_and(|way| way == "kprobe") {
+            format!("{CHOICE} passes over fentry")
+        } else {
+            match try_fentry(kernel) {
+                Ok(()) => return Ok(Way::Fentry),
+                Err(error) => format!("this kernel refuses fentry ({})", error.kind()),
+            }
+        };
+        if Path::new(KPROBE_SOURCE).exists() {
+            return Ok(Way::Kprobe);
+        }
+        Err(format!(
+            "needs probes on kernel functions, but {refusal} and there are no kprobes; use a kernel that allows fentry or has CONFIG_KPROBE_EVENTS"
+        ))
+    };
+    let way = kernel.way.get_or_init(choose);
+    way.clone().map_err(Error::Unsupported)
+}
+
+/// Whether the layers that need function probes can be traced here, or why not.
+pub fn check_function_probes() -> Result<()> {
+    way(&Kernel::inspect()?).map(drop)
+}
+
+/// The probes on the `vfs_` functions, for as long as this lives.
+#[derive(Default)]
+pub struct VfsProbes {
+    /// By cookie.
+    pub names: Vec<Rc<String>>,
+    fentries: Vec<[OwnedFd; 2]>,
+    kprobes: Vec<Link>,
+}
+
+impl VfsProbes {
+    /// Names in `missing` the functions that the kernel will not have probed.
+    pub fn attach(loaded: &Loaded, kernel: &Kernel, missing: &mut Vec<String>) -> Result<Self> {
+        let mut probes = Self::default();
+        let object = loaded.skeleton.object();
+        let mut programs = object.progs_mut().filter(|program| {
+            ["fentry_vfs", "kprobe_vfs"]
+                .iter()
+                .any(|name| program.name() == *name && loaded.has(name))
+        });
+        let Some(program) = programs.next() else {
+            return Ok(probes);
+        };
+        // An fentry program is verified for one function, so each gets a copy of the loaded one.
+        // SAFETY: libbpf keeps the relocated code and its function table until the object closes.
+        let types = unsafe {
+            let raw = program.as_libbpf_object().as_ptr();
+            let count = sys::bpf_program__func_info_cnt(raw) as usize;
+            let table = sys::bpf_program__func_info(raw);
+            let btf = sys::bpf_object__btf_fd(object.as_libbpf_object().as_ptr());
+            (!table.is_null()).then(|| (btf, std::slice::from_raw_parts(table, count)))
+        };
+        let mut refused = Vec::new();
+        let functions = kernel.functions.iter();
+        for (name, &function) in functions.filter(|(name, _)| name.starts_with("vfs_")) {
+            let cookie = probes.names.len() as u64;
+            let attached = if program.name() == "fentry_vfs" {
+                let fds = fentry(program.insns(), types, function, cookie);
+                fds.map(|fds| probes.fentries.push(fds)).is_ok()
+            } else {
+                let options = KprobeOpts {
+                    cookie,
+                    ..Default::default()
+                };
+                let link = program.attach_kprobe_with_opts(false, name, options);
+                link.map(|link| probes.kprobes.push(link)).is_ok()
+            };
+            if attached {
+                probes.names.push(Rc::new(name.clone()));
+            } else {
+                refused.push(name.as_str());
+            }
+        }
+        if probes.names.is_empty() {
+            return Err(Error::Unsupported(
+                "the kernel refused a probe on every vfs_ function; vfsstat needs none".into(),
+            ));
+        }
+        if !refused.is_empty() {
+            let names = refused.join(", ");
+            missing.push(format!("these functions cannot be probed: {names}"));
+        }
+        Ok(probes)
+    }
+
+    pub fn recursion_misses(&self) -> u64 {
+        let programs = self.fentries.iter().map(|[program, _]| program.as_fd());
+        programs.map(recursion_misses).sum()
+    }
+}

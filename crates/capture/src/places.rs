@@ -1,0 +1,174 @@
+//! Where a name that a program spelled leads, for calls that leave no open file to ask.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use model::{Device, File, text};
+use rustc_hash::FxHashMap;
+
+use crate::mounts::{Mount, mounts};
+
+/// Mounts and links change, so what is known of them is soon forgotten.
+const TRUSTED_FOR: Duration = Duration::from_millis(200);
+const MAX_FOLDERS: usize = 1 << 14;
+/// The kernel's own limit.
+const MAX_LINKS: u32 = 40;
+
+#[derive(Clone, Default)]
+struct Folder {
+    path: String,
+    fs_type: String,
+    device: Option<Device>,
+    holds_mounts: bool,
+}
+
+#[derive(Default)]
+pub struct Places {
+    read_at: Option<Instant>,
+    mounts: Vec<Mount>,
+    /// By their absolute names, as spelled.
+    folders: FxHashMap<String, Folder>,
+}
+
+/// A name made absolute, with its links and `..` left as they are.
+fn spelled_path(start: Option<&File>, name: &str) -> Option<String> {
+    let base = match start.and_then(|start| start.path.as_deref()) {
+        None if name.starts_with('/') => "",
+        base => base.filter(|base| base.starts_with('/'))?,
+    };
+    let parts = base
+        .split('/')
+        .chain(name.split('/'))
+        .filter(|part| !matches!(*part, "" | "."));
+    let path: String = parts.flat_map(|part| ["/", part]).collect();
+    (!name.is_empty()).then(|| if path.is_empty() { "/".into() } else { path })
+}
+
+impl Places {
+    pub fn forget(&mut self) {
+        self.read_at = None;
+    }
+
+    /// `start` is the directory or root that the name is relative to. Links are followed up to
+    /// the last component, and only for a task that shares the tracer's root.
+    pub fn find(&mut self, start: Option<&File>, name: &str, our_root: bool) -> File {
+        let path = spelled_path(start, name);
+        let Some(spelled) = path.as_deref().filter(|_| our_root) else {
+            let beside = start.filter(|_| !name.contains('/') && name != "..");
+            return File {
+                path,
+                fs_type: beside.map(|it| it.fs_type.clone()).unwrap_or_default(),
+                device: beside.and_then(|it| it.device),
+                ..File::default()
+            };
+        };
+        if self.read_at.is_none_or(|at| at.elapsed() > TRUSTED_FOR)
+            || self.folders.len() >= MAX_FOLDERS
+        {
+            (self.read_at, self.mounts) = (Some(Instant::now()), mounts());
+            self.folders.clear();
+        }
+        let (parent, last) = match spelled.rsplit_once('/') {
+            Some((parent, last)) if last != ".." => (parent, last),
+            _ => (spelled, ""),
+        };
+        if !self.folders.contains_key(parent) {
+            let folder = self.describe(&self.resolve(parent));
+            self.folders.insert(parent.to_owned(), folder);
+        }
+        let mut place = self.folders[parent].clone();
+        if !last.is_empty() {
+            place.path = format!("{}/{last}", place.path.trim_end_matches('/'));
+            if place.holds_mounts {
+                place = self.describe(Path::new(&place.path));
+            }
+        }
+        File {
+            path: Some(place.path),
+            fs_type: place.fs_type,
+            device: place.device,
+            ..File::default()
+        }
+    }
+
+    fn mount_of(&self, path: &Path) -> Option<&Mount> {
+        let above = self.mounts.iter().filter(|it| path.starts_with(&it.point));
+        above.max_by_key(|mount| mount.point.as_os_str().len())
+    }
+
+    fn describe(&self, path: &Path) -> Folder {
+        let mount = self.mount_of(path);
+        Folder {
+            path: text::decode(path.as_os_str().as_encoded_bytes()),
+            fs_type: mount.map_or("", Mount::kernel_type).to_owned(),
+            device: mount.and_then(Mount::device),
+            holds_mounts: self.mounts.iter().any(|it| it.point.parent() == Some(path)),
+        }
+    }
+
+    fn resolve(&self, folder: &str) -> PathBuf {
+        let mut resolved = PathBuf::from("/");
+        self.walk(&mut resolved, Path::new(folder), &mut { MAX_LINKS });
+        resolved
+    }
+
+    /// Reads no link where a server could keep the tracer waiting, or where, as with
+    /// /proc/self, the answer depends on who asks.
+    fn walk(&self, resolved: &mut PathBuf, rest: &Path, links_left: &mut u32) {
+        let is_local = |path: &Path| self.mount_of(path).is_some_and(Mount::is_local);
+        for part in rest.components() {
+            if part.as_os_str() == ".." && is_local(resolved) && !resolved.ends_with("..") {
+                resolved.pop();
+                continue;
+            }
+            resolved.push(part);
+            if *links_left > 0
+                && is_local(resolved)
+                && let Ok(target) = resolved.read_link()
+            {
+                *links_left -= 1;
+                resolved.pop();
+                self.walk(resolved, &target, links_left);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(path: &str) -> File {
+        File {
+            path: Some(path.into()),
+            ..File::default()
+        }
+    }
+
+    #[test]
+    fn a_relative_name_is_put_under_its_directory() {
+        let spelled = |start: Option<&File>, name| spelled_path(start, name);
+        assert_eq!(spelled(Some(&at("/data")), "./a//b").unwrap(), "/data/a/b");
+        assert_eq!(spelled(Some(&at("/jail")), "/x").unwrap(), "/jail/x");
+        assert_eq!(spelled(None, "/etc/x").unwrap(), "/etc/x");
+        assert_eq!(spelled(None, "x"), None);
+    }
+
+    #[test]
+    fn links_are_followed_up_to_the_last_name_but_not_in_proc() {
+        let top = format!("/dev/shm/iotrail-places-{}", std::process::id());
+        std::fs::create_dir_all(format!("{top}/a/b")).unwrap();
+        std::os::unix::fs::symlink("a/b", format!("{top}/link")).unwrap();
+        let mut places = Places::default();
+        let paths = ["link/../x", "link"].map(|name| places.find(Some(&at(&top)), name, true).path);
+        let real = std::fs::canonicalize(&top).unwrap().display().to_string();
+        std::fs::remove_dir_all(&top).unwrap();
+        assert_eq!(
+            paths,
+            ["a/x", "link"].map(|it| Some(format!("{real}/{it}")))
+        );
+        let own = places.find(None, "/proc/self/stat", true);
+        assert_eq!(own.path.unwrap(), "/proc/self/stat");
+        assert_eq!(own.fs_type, "proc");
+    }
+}
