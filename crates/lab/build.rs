@@ -8,19 +8,40 @@ fn compile(name: &str, flags: &[&str], sources: &[&str]) {
     let compiler = env::var("CC").unwrap_or_else(|_| "cc".into());
     let status = Command::new(&compiler)
         .current_dir("workload")
-        .args(["-O1", "-Wall", "-Werror", "-static", "-o", &format!("{out}/{name}")])
+        .args([
+            "-O1",
+            "-Wall",
+            "-Werror",
+            "-static",
+            "-o",
+            &format!("{out}/{name}"),
+        ])
         .args(flags)
         .args(sources)
         .status();
-    assert!(status.is_ok_and(|status| status.success()), "{compiler} could not build {name}");
+    assert!(
+        status.is_ok_and(|status| status.success()),
+        "{compiler} could not build {name}"
+    );
 }
 
 fn main() {
     println!("cargo:rerun-if-changed=workload");
     println!("cargo:rerun-if-env-changed=CC");
-    compile("workload", &["-D_GNU_SOURCE", "-pthread"], &["steps.c", "routes.c"]);
+    compile(
+        "workload",
+        &["-D_GNU_SOURCE", "-pthread"],
+        &["steps.c", "routes.c"],
+    );
+    compile("fsload", &["-D_GNU_SOURCE"], &["fsload.c"]);
     if env::var("CARGO_CFG_TARGET_ARCH").is_ok_and(|arch| arch == "x86_64") {
-        let bare = ["-m32", "-nostdlib", "-ffreestanding", "-fno-pic", "-fno-stack-protector"];
+        let bare = [
+            "-m32",
+            "-nostdlib",
+            "-ffreestanding",
+            "-fno-pic",
+            "-fno-stack-protector",
+        ];
         compile("workload32", &bare, &["compat.c"]);
     }
 }

@@ -32,9 +32,12 @@ macro_rules! tests {
 }
 
 mod alignment;
+mod caches;
 mod containers;
 mod devices;
 mod files;
+mod fstools;
+mod functions;
 mod loss;
 mod owner;
 mod programs;
@@ -64,6 +67,9 @@ const TOPICS: &[(&str, &[Test])] = &[
     ("time", time::TESTS),
     ("programs", programs::TESTS),
     ("tools", tools::TESTS),
+    ("fstools", fstools::TESTS),
+    ("caches", caches::TESTS),
+    ("functions", functions::TESTS),
     ("alignment", alignment::TESTS),
     ("startup", startup::TESTS),
 ];

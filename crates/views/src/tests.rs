@@ -11,6 +11,7 @@ use crate::TOOLS;
 
 mod blkalgn;
 mod block;
+mod fs;
 
 const K: u64 = 1024;
 

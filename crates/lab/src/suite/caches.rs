@@ -1,0 +1,149 @@
+//! The page cache: hits, misses, readahead and write-back, counted in pages.
+
+use super::{KIB, MIB};
+use crate::lab::Lab;
+use crate::rows::{Rows, number};
+
+tests!(hits_misses_and_readahead, write_back_and_buffers);
+
+const PAGES: u64 = 16384;
+
+fn counts(rows: &Rows) -> [u64; 3] {
+    ["hits", "misses", "dirtied"].map(|key| rows.sum(key))
+}
+
+fn hits_misses_and_readahead(lab: &Lab) {
+    let volumes = ["ext4", "xfs"].map(|kind| lab.volume(kind));
+    let mut script = String::new();
+    for volume in &volumes {
+        lab.cold_files(&[format!("{volume}/big")], 64 * KIB);
+        lab.cold_files(
+            &["whole", "part", "mapped"].map(|name| format!("{volume}/{name}")),
+            16 * KIB,
+        );
+        script += &format!(
+            "cd {volume}
+            workload name small open r big read plain {PAGES} 4k evict name large at 0 read plain 64 1m
+            workload name writer open w new write plain 64 1m &
+            workload name again open r big read plain 64 1m name direct open rd big read plain 1 1m; wait $!
+            fsload half big
+            workload name whole open r whole read plain 256 64k open r part read plain 16 64k
+            fsload faults mapped; fsload faults mapped; rm new\n"
+        );
+    }
+    let recording = lab.record("--layers cache,faults,mounts --buffer-size 32M", &script);
+    let (cache, ahead) = (
+        recording.view("cachestat -Pf").lossless(),
+        recording.view("readahead -f"),
+    );
+    let overview = recording.view("overview");
+    for volume in &volumes {
+        let of = |comm: &str, name: &str| {
+            cache
+                .with("comm", comm)
+                .with("path", format!("{volume}/{name}"))
+        };
+        check_eq!(counts(&of("small", "big")), [0, PAGES, 0], volume.folder);
+        check_eq!(counts(&of("large", "big")), [0, PAGES, 0], volume.folder);
+        check_eq!(counts(&of("again", "big")), [PAGES, 0, 0], volume.folder);
+        check_eq!(counts(&of("writer", "new")), [0, 0, PAGES], volume.folder);
+        check_eq!(counts(&of("direct", "big")), [0, 0, 0], volume.folder);
+        check_eq!(
+            counts(&of("half", "big")),
+            [PAGES / 2, PAGES / 2, 0],
+            volume.folder
+        );
+        check_eq!(counts(&of("faults", "mapped")), [16, 16, 0], volume.folder);
+        check_eq!(
+            ["small", "half"].map(|comm| of(comm, "big").sum("readahead_misses")),
+            [PAGES - 1, 0],
+            volume.folder
+        );
+
+        let resident = |name| {
+            lab.sh(&format!("fsload resident {volume}/{name}"))
+                .parse::<u64>()
+                .unwrap()
+        };
+        let left = |name| {
+            ["unused", "unknown"].map(|key| ahead.with("path", format!("{volume}/{name}")).sum(key))
+        };
+        check_eq!(left("whole"), [0, 0], volume.folder);
+        check_eq!(left("part"), [resident("part") - 256, 0], volume.folder);
+        check_eq!(left("mapped"), [0, resident("mapped") - 16], volume.folder);
+
+        let mount = overview.with("mount", &*volume.folder);
+        let fetched =
+            (2 * PAGES + PAGES / 2 + 4096 + resident("part") + resident("mapped")) * 4 * KIB;
+        let figures = ["read_bytes", "written_bytes", "hits", "misses"].map(|key| mount.sum(key));
+        check_eq!(
+            figures,
+            [
+                (4 * 64 + 1 + 16 + 1) * MIB,
+                64 * MIB,
+                PAGES * 3 / 2 + 16,
+                PAGES * 5 / 2 + 4096 + 256 + 16
+            ]
+        );
+        // The file system may read a little of its own.
+        check_in!(
+            mount.sum("disk_read_bytes"),
+            fetched + MIB..fetched + MIB + 256 * KIB,
+            volume.folder
+        );
+        check_eq!(mount.distinct("disk"), [&*volume.disk.name]);
+        check_eq!(
+            mount.distinct("size_bytes"),
+            [lab.sh(&format!("df -B1 --output=size {volume} | tail -1"))
+                .trim()]
+        );
+    }
+    check_eq!(
+        ahead.of("histogram").sum("count"),
+        number(ahead.of("readahead").only(), "used")
+    );
+    check!(
+        recording
+            .text("cachestat -T")
+            .split_whitespace()
+            .take(7)
+            .eq("TIME HITS MISSES DIRTIES HITRATIO BUFFERS_MB CACHED_MB".split(' '))
+    );
+
+    let xfs = &volumes[1];
+    let live = lab.live(
+        &format!("cachestat --path {xfs}"),
+        &format!("workload open r {xfs}/whole evict read plain 16 1m at 0 read plain 8 1m"),
+    );
+    check_eq!(
+        counts(&live.clone().lossless().of("cache")),
+        [2048, 4096, 0]
+    );
+    check_in!(live.of("cache").percentile("cached_bytes", 100), 16 * MIB..);
+}
+
+fn write_back_and_buffers(lab: &Lab) {
+    let (volume, raw) = (lab.volume("xfs"), lab.disk());
+    let filters = format!(
+        "--layers cache,writeback --disk {} --disk {raw}",
+        volume.disk
+    );
+    let (recording, _) = lab.record_during(&filters, || {
+        lab.sh(&format!("workload open w {volume}/f write plain 8 1m syncfs name grower open w {raw} write plain 3 1m"))
+    });
+    let passes = recording
+        .view("writeback")
+        .lossless()
+        .with("disk", &*volume.disk.name);
+    check_eq!(
+        (passes.sum("pages"), passes.distinct("reason")),
+        (2048, vec!["sync".to_owned()])
+    );
+    check_eq!(passes.distinct("device"), [volume.disk.get("dev")]);
+    check_in!(passes.sum("duration_ns"), 1..);
+    let grown = recording.view("bufgrow").with("comm", "grower");
+    check_eq!(
+        (grown.sum("bytes"), grown.distinct("device")),
+        (3 * MIB, vec![raw.get("dev")])
+    );
+}
