@@ -121,7 +121,7 @@ impl Live {
         let (probes, mut missing) = probes::select(&plan, &kernel)?;
         let wants = wire::wants {
             cpus,
-            wake_bytes: (ring_bytes / 4).min(1 << 17),
+            wake_bytes: (ring_bytes / 4).min(1 << 16),
             ..probes::wants(&plan, needs, &scope.filter)
         };
         let mut loaded = Loaded::load(&kernel, &scope, &wants, probes, &mut missing)?;
@@ -386,7 +386,7 @@ impl Source for Live {
         let Some(tables) = &mut self.sums else {
             return Ok(());
         };
-        let sums = tables.take(&self.loaded.skeleton.maps.sums)?;
+        let sums = tables.take(&mut self.loaded)?;
         // The names that the sums use may still be in the rings.
         self.drain(self.delivered_until_ns, records)?;
         records.extend(
