@@ -344,7 +344,8 @@ SHARED int send_uring_open(struct call_record *record, u64 key, u32 slot)
 	else if (record->result >= 0)
 		file = file_of_fd((u64)current_task(), record->result);
 	record->file = file_id(file);
-	struct scratch *scratch = !file || is_in_place(record->file) ? begin_detailed(record) : NULL;
+	struct scratch *scratch =
+		!file || is_in_place(record->file) ? begin_detailed(record) : NULL;
 	if (!scratch)
 		return 0;
 	struct detail *detail = &scratch->call.detail;

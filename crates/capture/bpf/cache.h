@@ -136,7 +136,8 @@ SEC("tp_btf/page_fault_user")
 int cache_fault(u64 *ctx)
 {
 	/* A fault on a page that is mapped already looks nothing up. */
-	struct task_state *state = running && !(ctx[2] & FAULT_PROTECTION) ? state_in_scope() : NULL;
+	struct task_state *state =
+		running && !(ctx[2] & FAULT_PROTECTION) ? state_in_scope() : NULL;
 	if (!state)
 		return 0;
 	struct mapped_page page = {.address = ctx[0]};

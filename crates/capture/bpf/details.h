@@ -49,8 +49,11 @@ SHARED int add_text(struct detailed_call *call, u32 slot, u64 address)
 		return false;
 	u8 *text = call->text + at;
 	long length = bpf_probe_read_user_str(text, MAX_PATH, (void *)address);
-	if (length <= 0)
+	if (length < 0)
 		return false;
+	/* Older kernels count the NUL of every string but the empty one. */
+	if (!length)
+		length = 1;
 	call->detail.lengths[slot & (MAX_TEXTS - 1)] = length;
 	call->record.head.tail = at + length;
 	return text[0] == '/';

@@ -6,9 +6,17 @@
 
 /* Words of struct pt_regs. */
 #ifdef __TARGET_ARCH_arm64
-enum { REG_FIRST = 0, REG_SECOND = 1, REG_RESULT = 0 };
+enum {
+	REG_FIRST = 0,
+	REG_SECOND = 1,
+	REG_RESULT = 0
+};
 #else
-enum { REG_FIRST = 14, REG_SECOND = 13, REG_RESULT = 10 };
+enum {
+	REG_FIRST = 14,
+	REG_SECOND = 13,
+	REG_RESULT = 10
+};
 #endif
 
 static __always_inline u64 traced_result(u64 *ctx)
@@ -100,7 +108,8 @@ static __always_inline void send_inode_lookup(u32 device, bool missed)
 	struct task_state *state = running && device_is_listed(device) ? state_in_scope() : NULL;
 	if (!state)
 		return;
-	struct event_record event = {.task = current_id(state), .offset = UNKNOWN, .device = device};
+	struct event_record event = {
+		.task = current_id(state), .offset = UNKNOWN, .device = device};
 	send_event(&event, missed ? EVENT_INODE_MISS : EVENT_INODE_HIT);
 }
 
@@ -127,8 +136,8 @@ ON_RETURN(iget5_locked_rcu, end_iget)
 static __always_inline int end_xfs_iget(u64 *ctx, bool missed)
 {
 	struct xfs_inode *inode = (void *)ctx[0];
-	send_inode_lookup(HAS(struct xfs_inode, i_mount) ? PEEK3(inode, i_mount, m_super, s_dev) : 0,
-			  missed);
+	send_inode_lookup(
+		HAS(struct xfs_inode, i_mount) ? PEEK3(inode, i_mount, m_super, s_dev) : 0, missed);
 	return 0;
 }
 

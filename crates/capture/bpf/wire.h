@@ -382,30 +382,6 @@ struct chunk {
 	u32 owners[CHUNK_PAGES];
 };
 
-enum shape_flag {
-	SHAPE_VECTORED = 1,
-	/* A 32-bit program passes the offset in two registers. */
-	SHAPE_SPLIT_OFFSET = 2,
-	SHAPE_OFFSET_POINTER = 4,
-	SHAPE_NARROW_OFFSET = 8,
-	SHAPE_OPEN_HOW = 16,
-	NO_ARG = 7,
-};
-
-/* Which argument of a syscall means what. */
-struct shape {
-	u8 op;
-	u8 route;
-	u8 flags;
-	u8 fd;
-	u8 offset;
-	u8 length;
-	u8 name;
-	u8 rw_flags;
-	u8 to_fd;
-	u8 to_offset;
-};
-
 struct inode_id {
 	u64 inode;
 	u32 filesystem;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* More of what the probes and the tracer share, as in wire.h: details of calls, and events. */
+/* More of what the probes and the tracer share, as in wire.h: calls' arguments, and events. */
 #pragma once
 
 #include "wire.h"
@@ -28,6 +28,30 @@ struct detail {
 	u16 lengths[MAX_TEXTS];
 	u32 mount_namespace;
 	u32 flags;
+};
+
+enum shape_flag {
+	SHAPE_VECTORED = 1,
+	/* A 32-bit program passes the offset in two registers. */
+	SHAPE_SPLIT_OFFSET = 2,
+	SHAPE_OFFSET_POINTER = 4,
+	SHAPE_NARROW_OFFSET = 8,
+	SHAPE_OPEN_HOW = 16,
+	NO_ARG = 7,
+};
+
+/* Which argument of a syscall means what. */
+struct shape {
+	u8 op;
+	u8 route;
+	u8 flags;
+	u8 fd;
+	u8 offset;
+	u8 length;
+	u8 name;
+	u8 rw_flags;
+	u8 to_fd;
+	u8 to_offset;
 };
 
 /* Which arguments of a call on a name mean what. */

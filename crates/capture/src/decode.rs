@@ -77,7 +77,6 @@ fn whole_request(bytes: &[u8]) -> Option<wire::request_record> {
     Some(request)
 }
 
-
 impl Decoder {
     /// `None` for a record that only adds to what the decoder knows.
     #[inline(always)]

@@ -118,13 +118,14 @@ pub fn check_function_probes() -> Result<()> {
 pub struct VfsProbes {
     /// By cookie.
     pub names: Vec<Rc<String>>,
+    /// The functions that the kernel will not have probed.
+    pub refused: Vec<String>,
     fentries: Vec<[OwnedFd; 2]>,
     kprobes: Vec<Link>,
 }
 
 impl VfsProbes {
-    /// Names in `missing` the functions that the kernel will not have probed.
-    pub fn attach(loaded: &Loaded, kernel: &Kernel, missing: &mut Vec<String>) -> Result<Self> {
+    pub fn attach(loaded: &Loaded, kernel: &Kernel) -> Result<Self> {
         let mut probes = Self::default();
         let object = loaded.skeleton.object();
         let mut programs = object.progs_mut().filter(|program| {
@@ -144,9 +145,11 @@ impl VfsProbes {
             let btf = sys::bpf_object__btf_fd(object.as_libbpf_object().as_ptr());
             (!table.is_null()).then(|| (btf, std::slice::from_raw_parts(table, count)))
         };
-        let mut refused = Vec::new();
+        // The caches are set up at boot, by code that is then freed.
+        let is_wanted =
+            |name: &str| name.starts_with("vfs_") && !name.starts_with("vfs_caches_init");
         let functions = kernel.functions.iter();
-        for (name, &function) in functions.filter(|(name, _)| name.starts_with("vfs_")) {
+        for (name, &function) in functions.filter(|(name, _)| is_wanted(name)) {
             let cookie = probes.names.len() as u64;
             let attached = if program.name() == "fentry_vfs" {
                 let fds = fentry(program.insns(), types, function, cookie);
@@ -162,17 +165,13 @@ impl VfsProbes {
             if attached {
                 probes.names.push(Rc::new(name.clone()));
             } else {
-                refused.push(name.as_str());
+                probes.refused.push(name.clone());
             }
         }
         if probes.names.is_empty() {
             return Err(Error::Unsupported(
                 "the kernel refused a probe on every vfs_ function; vfsstat needs none".into(),
             ));
-        }
-        if !refused.is_empty() {
-            let names = refused.join(", ");
-            missing.push(format!("these functions cannot be probed: {names}"));
         }
         Ok(probes)
     }

@@ -151,7 +151,7 @@ impl Live {
                 .map_err(failed("set a disk's granularity"))?;
         }
         loaded.attach(&mut missing)?;
-        let vfs_probes = VfsProbes::attach(&loaded, &kernel, &mut missing)?;
+        let vfs_probes = VfsProbes::attach(&loaded, &kernel)?;
         let mounts = needs.layers.mounts.then(mounts::describe);
         loaded.set_running(true);
 
@@ -183,6 +183,7 @@ impl Live {
             layers: needs.layers,
             missing,
             disks,
+            unprobed: vfs_probes.refused.clone(),
             mounts: mounts.unwrap_or_default(),
             page_bytes: rustix::param::page_size() as u64,
         };

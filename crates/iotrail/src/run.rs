@@ -41,6 +41,11 @@ pub fn run(
     loss_table: Option<&Table>,
 ) -> Result<u8> {
     feed.info().missing.iter().for_each(|gap| status::warn(gap));
+    let unprobed = &feed.info().unprobed;
+    if view.needs().layers.functions && !unprobed.is_empty() {
+        let names = unprobed.join(", ");
+        status::warn(&format!("these functions could not be probed: {names}"));
+    }
     view.begin(feed.info(), out)?;
     out.flush()?;
     feed.start()?;

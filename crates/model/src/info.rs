@@ -121,6 +121,8 @@ pub struct Info {
     pub layers: Layers,
     /// What this kernel could not show, a sentence each.
     pub missing: Vec<String>,
+    /// The `vfs_` functions whose calls [`Layers::functions`] lacks.
+    pub unprobed: Vec<String>,
     /// The disks that there were at the start.
     pub disks: Vec<Rc<Disk>>,
     /// Empty without [`Layers::mounts`].
