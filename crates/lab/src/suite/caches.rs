@@ -4,7 +4,11 @@ use super::{KIB, MIB};
 use crate::lab::Lab;
 use crate::rows::{Rows, number};
 
-tests!(hits_misses_and_readahead, write_back_and_buffers);
+tests!(
+    hits_misses_and_readahead,
+    by_every_route,
+    write_back_and_buffers
+);
 
 const PAGES: u64 = 16384;
 
@@ -120,6 +124,55 @@ fn hits_misses_and_readahead(lab: &Lab) {
         [2048, 4096, 0]
     );
     check_in!(live.of("cache").percentile("cached_bytes", 100), 16 * MIB..);
+}
+
+fn by_every_route(lab: &Lab) {
+    const ROUTES: [&str; 6] = [
+        "vectored",
+        "libaio",
+        "uring",
+        "uring-async",
+        "sendfile",
+        "splice",
+    ];
+    let (ext4, btrfs) = (lab.volume("ext4"), lab.volume("btrfs"));
+    lab.sh(&format!("cd {ext4}; mkdir lower upper work"));
+    let lower = format!("{ext4}/lower");
+    for folder in [&ext4.folder, &btrfs.folder, &lower] {
+        lab.cold_files(&ROUTES.map(|route| format!("{folder}/{route}")), KIB);
+    }
+    let overlay = lab.mount(&format!(
+        "-t overlay -o lowerdir={lower},upperdir={ext4}/upper,workdir={ext4}/work overlay"
+    ));
+    let folders = [&ext4.folder, &btrfs.folder, &overlay];
+    let mut script = "workload open r /proc/meminfo read plain 1 4k".to_owned();
+    for folder in folders {
+        for route in ROUTES {
+            script +=
+                &format!(" open w /dev/null open r {folder}/{route} read {route} 16 64k").repeat(2);
+        }
+    }
+    let recording = lab.record("--layers cache,faults,mounts", &script);
+    let (cache, overview) = (
+        recording.view("cachestat -f").lossless(),
+        recording.view("overview"),
+    );
+    for folder in folders {
+        for path in ROUTES.map(|route| format!("{folder}/{route}")) {
+            check_eq!(counts(&cache.with("path", &*path)), [256, 256, 0], path);
+        }
+        let figures =
+            ["read_bytes", "hits", "misses"].map(|key| overview.with("mount", &**folder).sum(key));
+        // What goes through the overlay reaches the file system below it too.
+        let times = if *folder == ext4.folder { 2 } else { 1 };
+        check_eq!(
+            figures,
+            [12 * MIB, 1536, 1536].map(|one| one * times),
+            folder
+        );
+    }
+    check_eq!(cache.such(|row| row["path"] == "/proc/meminfo").count(), 0);
+    check_eq!(overview.with("fs_type", "proc").count(), 0);
 }
 
 fn write_back_and_buffers(lab: &Lab) {

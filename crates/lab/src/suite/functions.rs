@@ -47,14 +47,14 @@ fn doctor_says_which_tools_run(lab: &Lab) {
 }
 
 fn by_fentry(lab: &Lab) {
-    count_lookups_and_functions(lab, "fentry");
+    count_lookups_and_functions(lab, "fentry", "all");
 }
 
 fn by_kprobes(lab: &Lab) {
-    count_lookups_and_functions(lab, "kprobe");
+    count_lookups_and_functions(lab, "kprobe", "dentries,inodes,functions");
 }
 
-fn count_lookups_and_functions(lab: &Lab, way: &str) {
+fn count_lookups_and_functions(lab: &Lab, way: &str, layers: &str) {
     let volumes = ["ext4", "xfs"].map(|kind| lab.volume(kind));
     let mut script = String::new();
     for volume in &volumes {
@@ -70,7 +70,7 @@ fn count_lookups_and_functions(lab: &Lab, way: &str) {
     script += "workload open w file name counted write plain 7 4k at 0 read plain 5 4k";
     std::fs::write(lab.path("script"), script).unwrap();
     lab.sh(&format!(
-        "IOTRAIL_FUNCTION_PROBES={way} iotrail record -o all.iotrail --layers all -- sh -e script"
+        "IOTRAIL_FUNCTION_PROBES={way} iotrail record -o all.iotrail --layers {layers} -- sh -e script"
     ));
     let view = |tool: &str| lab.replay(tool, "all.iotrail").lossless();
 

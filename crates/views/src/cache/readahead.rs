@@ -167,7 +167,7 @@ impl Body for Readahead {
         ))?;
         if unknown > 0 {
             out.line(&format!(
-                "The use of {unknown} of them is unknown: their files are mapped"
+                "Pages of mapped files, whose use is unknown: {unknown} of that total"
             ))?;
         }
         out.row(&self.tables[0], &figures(sum))?;

@@ -1,6 +1,7 @@
 //! The first look at a machine: its mounts, and the I/O above and below each.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use model::{
@@ -8,16 +9,19 @@ use model::{
     Period, Record, Result, Style, Table, Tally, Task, Value, View, row,
 };
 
+use super::types::holds_files;
 use crate::cache::pages::{Fate, Pages};
 use crate::distribution::PERIOD;
 use crate::flags::{Interval, clock};
 use crate::shapes::census::add;
 use crate::shapes::{Body, per_second, percent, scaled};
 
+const OVERLAY: &str = "overlay";
+
 /// Show each mount's fullness, logical and physical I/O rates and cache hit ratio
 #[derive(clap::Args)]
 pub struct Args {
-    /// Show every mount, even of a file system that has no size or is listed already
+    /// Show every mount, even of /proc and its like, or of a file system that is listed already
     #[arg(short, long)]
     all: bool,
     /// Show the file system's options in full
@@ -30,14 +34,19 @@ pub struct Args {
 struct Overview {
     args: Args,
     table: Table,
+    mounts: Vec<Mount>,
     pages: Pages,
-    /// By file system: bytes read and written, hits and misses. Only mounted ones have a place.
     logical: Logical,
     /// By whole disk: bytes read and written.
     physical: BTreeMap<Device, [u64; 2]>,
 }
 
-type Logical = BTreeMap<Device, [u64; 4]>;
+#[derive(Default)]
+struct Logical {
+    /// By file system: bytes read and written, hits and misses. Only mounted ones have a place.
+    sums: BTreeMap<Device, [u64; 4]>,
+    overlays: BTreeMap<PathBuf, Device>,
+}
 
 pub fn build(args: Args) -> Result<Box<dyn View>> {
     let rate = |key, header, help| {
@@ -92,24 +101,43 @@ pub fn build(args: Args) -> Result<Box<dyn View>> {
     plan.view(Overview {
         args,
         table,
+        mounts: Vec::new(),
         pages: Pages::default(),
-        logical: Logical::new(),
+        logical: Logical::default(),
         physical: BTreeMap::new(),
     })
 }
 
-fn charge(logical: &mut Logical, file: &File, more: [u64; 4]) {
-    // A device's node lives on a file system, but its data does not.
-    let inode = file.inode.filter(|_| file.kind == FileKind::Regular);
-    if let Some(sums) = inode.and_then(|inode| logical.get_mut(&inode.filesystem)) {
-        add(sums, more);
+impl Logical {
+    fn charge(&mut self, file: &File, more: [u64; 4]) {
+        // A device's node lives on a file system, but its data does not.
+        let Some(inode) = file.inode.filter(|_| file.kind == FileKind::Regular) else {
+            return;
+        };
+        // The inode of an overlay's file is that of the layer below, so only its path tells.
+        let path = file
+            .path
+            .as_deref()
+            .filter(|_| file.fs_type == OVERLAY)
+            .map(Path::new);
+        let above = path.and_then(|path| {
+            path.ancestors()
+                .find_map(|folder| self.overlays.get(folder))
+        });
+        let above = above.filter(|above| **above != inode.filesystem);
+        for filesystem in above.into_iter().chain([&inode.filesystem]) {
+            self.sums
+                .get_mut(filesystem)
+                .into_iter()
+                .for_each(|sums| add(sums, more));
+        }
     }
 }
 
 fn sink(logical: &mut Logical) -> impl FnMut(&Known<Task>, &Rc<File>, Fate, u64) {
     |_, file, fate, pages| match fate {
-        Fate::Hit => charge(logical, file, [0, 0, pages, 0]),
-        Fate::Demanded | Fate::ReadAhead { .. } => charge(logical, file, [0, 0, 0, pages]),
+        Fate::Hit => logical.charge(file, [0, 0, pages, 0]),
+        Fate::Demanded | Fate::ReadAhead { .. } => logical.charge(file, [0, 0, 0, pages]),
         _ => {}
     }
 }
@@ -136,11 +164,36 @@ impl Body for Overview {
     }
 
     fn begin(&mut self, info: &Info, _: &mut dyn Output) -> Result<()> {
-        self.logical = info
+        let overlays = info.mounts.iter().filter(|mount| mount.fs_type == OVERLAY);
+        self.logical.overlays = overlays
+            .map(|mount| (PathBuf::from(&mount.point), mount.filesystem))
+            .collect();
+        self.logical.sums = info
             .mounts
             .iter()
             .map(|mount| (mount.filesystem, [0; 4]))
             .collect();
+        let disks = info.filter.resolve_disks(&info.disks)?;
+        // Of several mounts on one point, only the last can be reached.
+        let top: BTreeMap<&String, &Mount> = info
+            .mounts
+            .iter()
+            .map(|mount| (&mount.point, mount))
+            .collect();
+        let mut listed = BTreeSet::new();
+        let shown = info.mounts.iter().filter(|mount| {
+            let on_disk = disks.named.is_empty()
+                || mount
+                    .device
+                    .is_some_and(|device| disks.holding_files.contains(&device));
+            on_disk
+                && (self.args.all
+                    || holds_files(&mount.fs_type)
+                        && top[&mount.point] == *mount
+                        && listed.insert(mount.filesystem))
+        });
+        self.mounts = shown.cloned().collect();
+        self.mounts.sort_by(|a, b| a.point.cmp(&b.point));
         Ok(())
     }
 
@@ -153,7 +206,7 @@ impl Body for Overview {
                 more[usize::from(call.op == CallOp::Write)] = call.bytes.unwrap_or(0);
                 call.file
                     .iter()
-                    .for_each(|file| charge(&mut self.logical, file, more));
+                    .for_each(|file| self.logical.charge(file, more));
             }
             Record::Sum(sum) if sum.key.op.is_some_and(BlockOp::carries_data) => {
                 let mut more = [0; 2];
@@ -170,10 +223,7 @@ impl Body for Overview {
 
     fn report(&mut self, info: &Info, period: Period, out: &mut dyn Output) -> Result<()> {
         self.pages.settle(&mut sink(&mut self.logical));
-        let (is_text, named) = (
-            out.is_text(),
-            info.filter.resolve_disks(&info.disks).unwrap_or_default(),
-        );
+        let is_text = out.is_text();
         let rate = |bytes: u64| {
             if is_text {
                 per_second(bytes, period).map(|rate| rate as u64)
@@ -181,17 +231,9 @@ impl Body for Overview {
                 Some(bytes)
             }
         };
-        let (mut rows, mut listed) = (Vec::new(), std::collections::BTreeSet::new());
-        for mount in &info.mounts {
-            let on_named = named.named.is_empty()
-                || mount
-                    .device
-                    .is_some_and(|device| named.holding_files.contains(&device));
-            let is_new = mount.size_bytes != Some(0) && listed.insert(mount.filesystem);
-            if !on_named || !(is_new || self.args.all) {
-                continue;
-            }
-            let [read, written, hits, misses] = self.logical[&mount.filesystem];
+        let mut rows = Vec::new();
+        for mount in &self.mounts {
+            let [read, written, hits, misses] = self.logical.sums[&mount.filesystem];
             let disk = disk_of(info, mount);
             let physical =
                 disk.map(|disk| self.physical.get(&disk.device).copied().unwrap_or_default());
@@ -221,7 +263,10 @@ impl Body for Overview {
             ];
             rows.push(values.to_vec());
         }
-        self.logical.values_mut().for_each(|sums| *sums = [0; 4]);
+        self.logical
+            .sums
+            .values_mut()
+            .for_each(|sums| *sums = [0; 4]);
         self.physical.clear();
         out.line("")?;
         out.line(&clock(info, period.end_ns))?;

@@ -1,29 +1,21 @@
 //! The choice of file systems that `fsslower` and `fsdist` share.
 
+use std::sync::LazyLock;
+
 use model::{Call, Error, Result};
+use rustc_hash::FxHashSet;
 
 use crate::shapes::fields::fs_type;
 
 /// These hold no files of a user's, and their reads wait for events, not for storage.
-const PSEUDO: &[&str] = &[
-    "anon_inodefs",
-    "bdev",
-    "bpf",
-    "cgroup",
-    "cgroup2",
-    "configfs",
-    "debugfs",
-    "devpts",
-    "devtmpfs",
-    "nsfs",
-    "pidfs",
-    "pipefs",
-    "proc",
-    "securityfs",
-    "sockfs",
-    "sysfs",
-    "tracefs",
-];
+const PSEUDO: &str = "anon_inodefs autofs bdev binfmt_misc bpf cgroup cgroup2 configfs debugfs \
+    devpts devtmpfs efivarfs fusectl mqueue nsfs pidfs pipefs proc pstore rpc_pipefs securityfs \
+    selinuxfs sockfs sysfs tracefs";
+
+pub fn holds_files(fs_type: &str) -> bool {
+    static TYPES: LazyLock<FxHashSet<&str>> = LazyLock::new(|| PSEUDO.split(' ').collect());
+    !TYPES.contains(fs_type)
+}
 
 #[derive(clap::Args)]
 pub struct Types {
@@ -55,7 +47,7 @@ impl Types {
                 )
         };
         let chosen = if self.types.is_empty() {
-            !PSEUDO.contains(&found)
+            holds_files(found)
         } else {
             self.types.iter().any(is_found)
         };
