@@ -33,6 +33,7 @@ fn main() {
         &["-D_GNU_SOURCE", "-pthread"],
         &["steps.c", "routes.c"],
     );
+    compile("fsload", &["-D_GNU_SOURCE"], &["fsload.c"]);
     if env::var("CARGO_CFG_TARGET_ARCH").is_ok_and(|arch| arch == "x86_64") {
         let bare = [
             "-m32",
