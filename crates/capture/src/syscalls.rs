@@ -110,6 +110,7 @@ fn shape_of(syscall: Syscall) -> shape {
         },
         Openat2 => shape {
             flags: shape_flag::SHAPE_OPEN_HOW.0 as u8,
+            route: syscall as u8,
             ..shape_of(Openat)
         },
         Openat => shape {

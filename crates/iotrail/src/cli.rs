@@ -6,8 +6,8 @@ use std::path::Path;
 use clap::{ArgMatches, Args, Command};
 use views::{TOOLS, Tool};
 
-use crate::options::{Destination, ViewOptions};
-use crate::{doctor, record};
+use crate::commands::ACTIONS;
+use crate::options::ViewOptions;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -34,7 +34,7 @@ fn view(tool: &Tool) -> Command {
 }
 
 /// Adds options, without letting their doc comment replace the command's own description.
-fn with_options<T: Args>(command: Command) -> Command {
+pub fn with_options<T: Args>(command: Command) -> Command {
     let about = command.get_about().cloned().unwrap_or_default();
     let long_about = command.get_long_about().cloned();
     let command = T::augment_args(command).about(about).long_about(None);
@@ -45,11 +45,8 @@ fn with_options<T: Args>(command: Command) -> Command {
 }
 
 fn root() -> Command {
-    let record = Command::new(record::NAME).about("Save a recording, for any view to read later");
-    let doctor = Command::new(doctor::NAME).about("What works on this kernel, and the remedies");
     let mut commands: Vec<_> = TOOLS.iter().map(|tool| (tool.group, view(tool))).collect();
-    commands.push(("Recording", with_options::<record::Options>(record)));
-    commands.push(("Set-up", with_options::<Destination>(doctor)));
+    commands.extend(ACTIONS.iter().map(|it| (it.group, (it.command)())));
     let template = format!(
         "{{about}}\n\n{{usage-heading}} {{usage}}\n{}\nOptions:\n{{options}}{{after-help}}",
         by_group(&commands)

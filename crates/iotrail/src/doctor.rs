@@ -5,6 +5,8 @@ use model::{Column, Needs, Result, Style, Table, row};
 use crate::options::Destination;
 use crate::record;
 
+pub type Options = Destination;
+
 pub const NAME: &str = "doctor";
 const MAIN_JOB: &str = "explain";
 
@@ -20,7 +22,7 @@ fn needs() -> Vec<(&'static str, Needs)> {
         .collect()
 }
 
-pub fn run(destination: &Destination) -> Result<u8> {
+pub fn run(destination: Options) -> Result<u8> {
     let table = Table::new(
         "check",
         [

@@ -2,6 +2,7 @@
 
 mod child;
 mod cli;
+mod commands;
 mod doctor;
 mod files;
 mod live;
@@ -25,8 +26,10 @@ fn main() -> ExitCode {
     let (name, matches) = cli::parse();
     let outcome = match views::TOOLS.iter().find(|tool| tool.name == name) {
         Some(tool) => (tool.build)(&matches).and_then(|mut view| show(&mut *view, &matches)),
-        None if name == record::NAME => record::run(options::from(&matches)),
-        None => doctor::run(&options::from(&matches)),
+        None => {
+            let action = commands::ACTIONS.iter().find(|action| action.name == name);
+            (action.expect("clap knows no other commands").run)(&matches)
+        }
     };
     ExitCode::from(match outcome {
         Ok(status) => status,

@@ -1,0 +1,38 @@
+//! The commands that are not plain views: they take options of their own and do their own output.
+
+use clap::{ArgMatches, Command};
+use model::Result;
+
+use crate::cli::with_options;
+use crate::{doctor, options, record};
+
+pub struct Action {
+    pub name: &'static str,
+    /// Its heading in the help.
+    pub group: &'static str,
+    pub command: fn() -> Command,
+    /// Returns the exit status.
+    pub run: fn(&ArgMatches) -> Result<u8>,
+}
+
+/// A module with `NAME`, `Options` and `run`.
+macro_rules! action {
+    ($group:expr, $module:ident, $about:literal) => {
+        Action {
+            name: $module::NAME,
+            group: $group,
+            command: || with_options::<$module::Options>(Command::new($module::NAME).about($about)),
+            run: |matches| $module::run(options::from(matches)),
+        }
+    };
+}
+
+const RECORDINGS: &str = "Recordings";
+const SET_UP: &str = "Set-up";
+
+/// In the order of the help.
+#[rustfmt::skip]
+pub const ACTIONS: &[Action] = &[
+    action!(RECORDINGS, record, "Save a recording, for any view to read later"),
+    action!(SET_UP, doctor, "What works on this kernel, and the remedies"),
+];
