@@ -7,7 +7,9 @@ const UNIT_FRACTION_BITS: u32 = 10;
 
 /// The bucket of `value`, as the probes compute it. Powers of two of `unit` fall on edges.
 pub fn bucket_of(value: u64, unit: u64) -> u16 {
-    let scaled = (u128::from(value) << UNIT_FRACTION_BITS) / u128::from(unit);
+    let scaled = u128::from(value) << UNIT_FRACTION_BITS;
+    // A division this wide costs more than all the rest.
+    let scaled = if unit > 1 { scaled / u128::from(unit) } else { scaled };
     let shift = (scaled | 1 << SUB_BUCKET_BITS).ilog2() - SUB_BUCKET_BITS;
     ((shift << SUB_BUCKET_BITS) + (scaled >> shift) as u32) as u16
 }

@@ -157,7 +157,8 @@ impl<'a> Value<'a> {
     }
 
     pub fn cgroup(task: &'a Known<Task>) -> Self {
-        task.as_ref().map(|task| &task.cgroup).into()
+        let cgroup = task.as_ref().map(|task| &task.cgroup);
+        cgroup.filter(|path| !path.is_empty()).into()
     }
 
     pub fn container(task: &'a Known<Task>) -> Self {

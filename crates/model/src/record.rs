@@ -293,13 +293,14 @@ pub struct Loss {
     pub recursion_misses: u64,
     pub in_flight: u64,
     pub damaged_frames: u64,
+    pub skipped_lines: u64,
     /// The recording has no end.
     pub cut: bool,
 }
 
 impl Loss {
     /// Each count with its key, and what it counts.
-    pub fn counts(&self) -> [(&'static str, u64, &'static str); 9] {
+    pub fn counts(&self) -> [(&'static str, u64, &'static str); 10] {
         [
             (
                 "dropped",
@@ -345,6 +346,11 @@ impl Loss {
                 "damaged_frames",
                 self.damaged_frames,
                 "damaged parts of the recording, which were skipped",
+            ),
+            (
+                "skipped_lines",
+                self.skipped_lines,
+                "lines of a text trace that were not understood",
             ),
         ]
     }

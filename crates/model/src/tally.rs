@@ -7,6 +7,8 @@ use bitflags::bitflags;
 
 use crate::{BlockFlags, BlockOp, Disk, File, Known, Stack, Task};
 
+mod cells;
+mod issues;
 mod tallier;
 pub use tallier::Tallier;
 

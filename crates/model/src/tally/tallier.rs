@@ -1,60 +1,68 @@
 //! The probes' sums (`sums.h`), made from records.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
+use super::cells::{Cells, Counts};
+use super::issues::{Context, Issues};
 use super::{By, Measure, Sum, SumKey, Tally, alignment, straddles, violates};
 use crate::link::{OpenBios, Shares};
-use crate::{Bio, BlockOp, Device, Needs, Request, SECTOR_BYTES};
+use crate::{Bio, BlockOp, Needs, Request, SECTOR_BYTES, bucket_of};
 
 /// Requests arrive as they complete. So many are held to put them back in the order of issue.
 const MAX_HELD: usize = 1 << 16;
+/// With more keys, or more sums, than this, the sums are handed over before they are asked for.
+const MAX_CELLS: usize = 1 << 16;
 
-#[derive(Default)]
-struct DiskState {
-    next_sector: Option<u64>,
-    busy_until_ns: u64,
-    completions: BinaryHeap<Reverse<u64>>,
-}
-
-/// What depends on the requests before it.
-#[derive(Default)]
-struct Context {
-    seek: Option<u64>,
-    busy_ns: Option<u64>,
-    depth: Option<u64>,
+/// What a request adds to the tallies whose measure needs the order of issue.
+struct Deferred {
+    /// Merges, splits and requeues.
+    counts: [u32; 3],
+    /// The tally, the number of the key, and the bytes.
+    parts: SmallVec<[(u8, u32, u64); 2]>,
 }
 
 pub struct Tallier {
     tallies: Vec<Tally>,
     granularity: Option<u32>,
-    needs_issue_order: bool,
     shares_bytes: bool,
     bios: OpenBios,
-    held: BTreeMap<(u64, u64), (Request, Shares)>,
-    disks: FxHashMap<Device, DiskState>,
+    held: Issues<Deferred>,
+    cells: Cells,
+}
+
+fn counts(bytes: u64, [merges, splits, requeues]: [u32; 3]) -> Counts {
+    Counts {
+        bytes,
+        merges: merges.into(),
+        splits: splits.into(),
+        requeues: requeues.into(),
+    }
+}
+
+fn with_bucket(tally: &Tally, value: u64) -> (u16, u64) {
+    match tally.by.contains(By::BUCKET) {
+        true => (bucket_of(value, tally.unit.max(1)), value),
+        false => (0, value),
+    }
 }
 
 impl Tallier {
     pub fn new(needs: &Needs) -> Self {
-        let any = |test: fn(&Tally) -> bool| needs.tallies.iter().any(test);
         Self {
             tallies: needs.tallies.clone(),
             granularity: needs.granularity,
-            needs_issue_order: any(|tally| {
-                matches!(
-                    tally.measure,
-                    Measure::Seek | Measure::Busy | Measure::Depth
-                )
-            }),
-            shares_bytes: any(|tally| tally.by.contains(By::OWNER)),
+            shares_bytes: needs.tallies.iter().any(|it| it.by.contains(By::OWNER)),
             bios: OpenBios::default(),
-            held: BTreeMap::new(),
-            disks: FxHashMap::default(),
+            held: Issues::new(),
+            cells: Cells::default(),
         }
+    }
+
+    /// Whether its sums depend on [`Self::bio`].
+    pub fn needs_bios(&self) -> bool {
+        self.shares_bytes
     }
 
     pub fn bio(&mut self, bio: &Bio) {
@@ -63,74 +71,92 @@ impl Tallier {
         }
     }
 
+    /// Most of what it adds comes out at [`Self::flush`].
     pub fn request(&mut self, request: &Request, sums: &mut Vec<Sum>) {
         let shares = if self.shares_bytes {
             self.bios.settle(request, |_| {})
         } else {
             Shares::new()
         };
-        if !self.needs_issue_order {
-            return self.sum(request, &shares, &Context::default(), sums);
-        }
-        self.held
-            .insert((request.start_ns(), request.id), (request.clone(), shares));
-        self.release(MAX_HELD, sums);
-    }
-
-    /// Sums the requests that are still held.
-    pub fn flush(&mut self, sums: &mut Vec<Sum>) {
-        self.release(0, sums);
-    }
-
-    fn release(&mut self, keep: usize, sums: &mut Vec<Sum>) {
-        while self.held.len() > keep {
-            if let Some((_, (request, shares))) = self.held.pop_first() {
-                let context = self
-                    .disks
-                    .entry(request.extent.disk.device)
-                    .or_default()
-                    .issue(&request);
-                self.sum(&request, &shares, &context, sums);
-            }
-        }
-    }
-
-    fn sum(&self, request: &Request, shares: &Shares, context: &Context, sums: &mut Vec<Sum>) {
+        let mut deferred = Deferred {
+            counts: [request.merges, request.splits, request.requeues],
+            parts: SmallVec::new(),
+        };
+        let mut last_key = None;
         for (index, tally) in (0..).zip(&self.tallies) {
-            let key = self.key(tally.by, request);
-            let mut bytes = request.extent.bytes;
-            if tally.by.contains(By::OWNER) && !tally.by.contains(By::SIZE) && !shares.is_empty() {
-                bytes = 0;
-                for share in shares {
-                    if share.bio.blame.owner == key.owner {
-                        bytes += share.bytes;
-                    } else if share.bytes > 0 && !tally.by.contains(By::BUCKET) {
-                        let key = SumKey {
-                            owner: share.bio.blame.owner.clone(),
-                            stack: None,
-                            ..key.clone()
-                        };
-                        sums.push(Sum {
-                            tally: index,
-                            key,
-                            bytes: share.bytes,
-                            total: Some(0),
-                            ..Sum::default()
-                        });
-                    }
-                }
+            let by = tally.by - By::BUCKET;
+            let key = match last_key {
+                Some((same, key)) if same == by => key,
+                _ => self.cells.number(self.key(by, request)),
+            };
+            last_key = Some((by, key));
+            let bytes = match by.contains(By::OWNER) && !by.contains(By::SIZE) {
+                true if !shares.is_empty() => self.share_out(index, request, &shares, sums),
+                _ => request.extent.bytes,
+            };
+            let needs_order = matches!(tally.measure, Measure::Seek | Measure::Busy | Measure::Depth);
+            if needs_order && request.issued_ns.is_some() {
+                deferred.parts.push((index, key, bytes));
+            } else {
+                let value = measure(tally.measure, request)
+                    .or_else(|| in_context(tally.measure, &Context::default()));
+                let measured = value.map(|value| with_bucket(tally, value));
+                self.cells.add(key, index, measured, &counts(bytes, deferred.counts));
             }
-            sums.push(Sum {
-                tally: index,
-                key,
-                count: 1,
-                bytes,
-                total: measure(tally.measure, request, context),
-                merges: request.merges.into(),
-                splits: request.splits.into(),
-                requeues: request.requeues.into(),
-            });
         }
+        if let Some(issued_ns) = request.issued_ns.filter(|_| !deferred.parts.is_empty()) {
+            self.held.hold(issued_ns, request, deferred);
+            self.release(MAX_HELD);
+        }
+        if self.cells.key_count() > MAX_CELLS {
+            self.flush(sums);
+        } else if self.cells.cell_count() > MAX_CELLS {
+            self.cells.drain(sums);
+        }
+    }
+
+    /// Hands over the sums of every request so far.
+    pub fn flush(&mut self, sums: &mut Vec<Sum>) {
+        self.release(0);
+        self.cells.drain(sums);
+        self.cells.forget_keys();
+    }
+
+    fn release(&mut self, keep: usize) {
+        while self.held.len() > keep
+            && let Some((context, deferred)) = self.held.pop_first()
+        {
+            for &(index, key, bytes) in &deferred.parts {
+                let tally = &self.tallies[usize::from(index)];
+                let measured = in_context(tally.measure, &context).map(|it| with_bucket(tally, it));
+                self.cells.add(key, index, measured, &counts(bytes, deferred.counts));
+            }
+        }
+    }
+
+    /// Gives the other owners their bytes, and returns those of the request's own.
+    fn share_out(&self, tally: u8, request: &Request, shares: &Shares, sums: &mut Vec<Sum>) -> u64 {
+        let by = self.tallies[usize::from(tally)].by;
+        let mut own = 0;
+        for share in shares {
+            if share.bio.blame.owner == request.blame.owner {
+                own += share.bytes;
+            } else if share.bytes > 0 && !by.contains(By::BUCKET) {
+                let key = SumKey {
+                    owner: share.bio.blame.owner.clone(),
+                    stack: None,
+                    ..self.key(by, request)
+                };
+                sums.push(Sum {
+                    tally,
+                    key,
+                    bytes: share.bytes,
+                    total: Some(0),
+                    ..Sum::default()
+                });
+            }
+        }
+        own
     }
 
     fn key(&self, by: By, request: &Request) -> SumKey {
@@ -167,40 +193,7 @@ impl Tallier {
     }
 }
 
-impl DiskState {
-    fn issue(&mut self, request: &Request) -> Context {
-        let Some(issued_ns) = request.issued_ns else {
-            return Context::default();
-        };
-        let extent = &request.extent;
-        let mut seek = None;
-        if let (BlockOp::Read | BlockOp::Write, Some(sector)) = (extent.op, extent.sector) {
-            seek = self
-                .next_sector
-                .replace(sector.saturating_add(extent.bytes / SECTOR_BYTES))
-                .map(|last| last.abs_diff(sector));
-        }
-        while self
-            .completions
-            .peek()
-            .is_some_and(|end| end.0 <= issued_ns)
-        {
-            self.completions.pop();
-        }
-        self.completions.push(Reverse(request.completed_ns));
-        let busy_ns = request
-            .completed_ns
-            .saturating_sub(issued_ns.max(self.busy_until_ns));
-        self.busy_until_ns = self.busy_until_ns.max(request.completed_ns);
-        Context {
-            seek,
-            busy_ns: Some(busy_ns),
-            depth: Some(self.completions.len() as u64),
-        }
-    }
-}
-
-fn measure(what: Measure, request: &Request, context: &Context) -> Option<u64> {
+fn measure(what: Measure, request: &Request) -> Option<u64> {
     match what {
         Measure::Nothing => Some(0),
         Measure::Device => request.device_ns(),
@@ -210,8 +203,15 @@ fn measure(what: Measure, request: &Request, context: &Context) -> Option<u64> {
         Measure::ToAllocate => request.allocated_ns?.checked_sub(request.queued_ns?),
         Measure::ToInsert => request.inserted_ns?.checked_sub(request.allocated_ns?),
         Measure::Scheduler => request.issued_ns?.checked_sub(request.inserted_ns?),
+        Measure::Seek | Measure::Busy | Measure::Depth => None,
+    }
+}
+
+fn in_context(what: Measure, context: &Context) -> Option<u64> {
+    match what {
         Measure::Seek => context.seek,
         Measure::Busy => context.busy_ns.or(Some(0)),
         Measure::Depth => context.depth,
+        _ => None,
     }
 }

@@ -1,0 +1,120 @@
+//! Other tools' traces, as `docs/importing.md` describes them.
+//!
+//! A decoder turns a file into the block layer's events, and the assembler joins those into the
+//! bios and requests that a recording would have held.
+
+mod assemble;
+mod blktrace;
+mod event;
+mod importer;
+mod input;
+mod perf;
+mod text;
+mod wire;
+
+use std::fs::File;
+use std::io::{self, BufReader, ErrorKind, Read, Seek};
+use std::path::Path;
+
+use model::{Error, Result};
+
+pub use blktrace::members;
+pub use importer::Importer;
+pub use input::Meter;
+
+use crate::event::Decoder;
+use crate::input::Input;
+
+const RECORDING: &[u8] = b"\x89iotrail";
+const FORMATS: &str = "iotrail reads its own recordings, blktrace's binary files, blkparse text, \
+    perf.data, `perf script` text, ftrace and `trace-cmd report` text, and biosnoop text, \
+    each plain or compressed with gzip or zstd";
+
+/// What a file turned out to be.
+pub enum Opened {
+    /// One of iotrail's own, decompressed if need be, for its reader.
+    Recording(BufReader<Box<dyn Read>>),
+    Foreign(Box<Importer>),
+}
+
+/// A problem with what a file holds. The text follows the file's name.
+fn invalid(why: impl Into<String>) -> io::Error {
+    io::Error::new(ErrorKind::InvalidData, why.into())
+}
+
+fn unknown_format() -> io::Error {
+    invalid(format!("is not a trace in a known format. {FORMATS}"))
+}
+
+fn failure(name: &str, error: io::Error) -> Error {
+    Error::Failed(match error.kind() {
+        ErrorKind::IsADirectory => format!("{name} is a directory; name a trace in it"),
+        ErrorKind::InvalidData => format!("{name} {error}"),
+        _ => format!("cannot read {name}: {error}"),
+    })
+}
+
+/// Opens a file, or the whole blktrace set that `path` names or belongs to.
+pub fn open(path: &Path, meter: &Meter) -> Result<Opened> {
+    let name = path.display().to_string();
+    let read = |path: &Path| {
+        let input = File::open(path).and_then(|file| Input::new(file, meter));
+        input.map_err(|error| failure(&path.display().to_string(), error))
+    };
+    let paths = members(path);
+    // A CPU that saw no I/O leaves an empty file.
+    let is_member = |input: &Input| input.head().is_empty() || blktrace::is_blktrace(input.head());
+    if paths.is_empty() || path.is_file() {
+        let named = read(path)?;
+        if paths.is_empty() || !is_member(&named) {
+            return recognise(named, &name);
+        }
+        meter.reset();
+    }
+    let mut inputs = Vec::new();
+    for member in &paths {
+        inputs.push(read(member)?);
+        if !inputs.last().is_some_and(is_member) {
+            let why = "is named as part of a blktrace set, but is none; move it away";
+            return Err(failure(&member.display().to_string(), invalid(why)));
+        }
+    }
+    let decoder = blktrace::Blktrace::new(inputs, blktrace::base_name(&paths[0]));
+    foreign(Box::new(decoder), &name)
+}
+
+/// `input` need not be able to seek. `name` is what messages call it.
+pub fn open_stream(input: impl Read + Seek + 'static, name: &str, meter: &Meter) -> Result<Opened> {
+    let input = Input::new(input, meter).map_err(|error| failure(name, error))?;
+    recognise(input, name)
+}
+
+fn recognise(input: Input, name: &str) -> Result<Opened> {
+    let head = input.head();
+    let is_archive = [&b"\xfd7zXZ"[..], b"BZh9", b"PK\x03\x04", b"\x04\x22\x4d\x18"]
+        .iter()
+        .any(|magic| head.starts_with(magic))
+        || head.get(257..262) == Some(b"ustar")
+        || input::is_compressed(head);
+    let decoder: io::Result<Box<dyn Decoder>> = match () {
+        () if head.is_empty() => Err(invalid(format!("is empty. {FORMATS}"))),
+        () if head.starts_with(RECORDING) || RECORDING.starts_with(head) => {
+            return Ok(Opened::Recording(BufReader::new(input.into_reader())));
+        }
+        () if blktrace::is_blktrace(head) => Ok(Box::new(blktrace::Blktrace::new(vec![input], None))),
+        () if perf::is_perf(head) => perf::Perf::open(input).map(|it| Box::new(it) as _),
+        () if head.starts_with(b"\x17\x08\x44tracing") => Err(invalid(
+            "is trace-cmd's binary file; use `trace-cmd report -t -i FILE | iotrail COMMAND --input -`",
+        )),
+        () if is_archive => Err(invalid(
+            "is an archive, or compressed otherwise than once with gzip or zstd; unpack it first",
+        )),
+        () => Ok(Box::new(text::Text::new(input))),
+    };
+    foreign(decoder.map_err(|error| failure(name, error))?, name)
+}
+
+fn foreign(decoder: Box<dyn Decoder>, name: &str) -> Result<Opened> {
+    let importer = Importer::new(decoder, name).map_err(|error| failure(name, error))?;
+    Ok(Opened::Foreign(Box::new(importer)))
+}

@@ -1,0 +1,247 @@
+//! Traces as text. The first line that some tool could have written decides the format.
+
+mod biosnoop;
+mod blkparse;
+mod stacks;
+mod tracepoint;
+mod words;
+
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::io::{self, BufRead, BufReader, Read};
+use std::rc::Rc;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use model::text;
+
+use crate::event::{Action, Decoder, Event, Facts, Tasks};
+use crate::input::Input;
+use crate::{invalid, unknown_format};
+use biosnoop::Biosnoop;
+use stacks::Stacks;
+
+const MAX_LINE_BYTES: u64 = 1 << 16;
+/// A file with no line of a known format in so many bytes is no trace.
+const MAX_PREAMBLE_BYTES: u64 = 4 << 20;
+const BATCH_LINES: usize = 1 << 10;
+const LISTED_LINES: usize = 10;
+const QUOTED_BYTES: usize = 40;
+/// Other CPUs' events may come between an event and its stack, so the last few are held back.
+const HELD_EVENTS: usize = 64;
+
+pub enum Line {
+    Event(Event),
+    /// One that is of no use here, with its thread.
+    OtherEvent(u32),
+    /// The frames that follow belong to this thread's last event.
+    StackOf { tid: u32, is_user: bool },
+    /// It begins as an event does, and does not go on as one.
+    Garbled,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Dialect {
+    Blkparse,
+    Tracepoints,
+    Biosnoop,
+}
+
+pub struct Text {
+    reader: BufReader<Box<dyn Read>>,
+    cut: Rc<Cell<bool>>,
+    line_number: u64,
+    bytes: u64,
+    dialect: Option<Dialect>,
+    tasks: Tasks,
+    biosnoop: Biosnoop,
+    stacks: Stacks,
+    /// Each with whether it is still its thread's last.
+    held: VecDeque<(Event, bool)>,
+    /// The index in `held` of the event that frames now belong to.
+    stack_owner: Option<usize>,
+    /// Whether frames may follow the last line.
+    expects_frames: bool,
+}
+
+impl Text {
+    pub fn new(input: Input) -> Self {
+        let cut = input.cut.clone();
+        let mut decoding = DecodeReaderBytesBuilder::new();
+        // Only UTF-16 is recoded, so that a name which is not UTF-8 keeps its bytes.
+        let decoded = decoding.utf8_passthru(true).strip_bom(true).build(input.into_reader());
+        Self {
+            reader: BufReader::with_capacity(1 << 16, Box::new(decoded)),
+            cut,
+            line_number: 0,
+            bytes: 0,
+            dialect: None,
+            tasks: Tasks::default(),
+            biosnoop: Biosnoop::default(),
+            stacks: Stacks::default(),
+            held: VecDeque::new(),
+            stack_owner: None,
+            expects_frames: false,
+        }
+    }
+
+    fn parse(&mut self, line: &[u8], is_whole: bool, facts: &mut Facts) -> Option<Line> {
+        let may_be = |dialect| self.dialect.is_none_or(|known| known == dialect);
+        let tasks = &mut self.tasks;
+        let (dialect, format, line) = if may_be(Dialect::Blkparse)
+            && let Some(line) = blkparse::parse(line, tasks)
+        {
+            (Dialect::Blkparse, "blkparse text", line)
+        } else if may_be(Dialect::Tracepoints)
+            && let Some((line, is_perf)) = tracepoint::parse(line, tasks)
+        {
+            let format = if is_perf { "`perf script` text" } else { "ftrace text" };
+            (Dialect::Tracepoints, format, line)
+        } else if may_be(Dialect::Biosnoop) {
+            (Dialect::Biosnoop, "biosnoop text", self.biosnoop.parse(line, is_whole, tasks)?)
+        } else {
+            return None;
+        };
+        // A line of prose may look like the start of an event, so only a whole one settles it.
+        match line {
+            Line::Event(_) if self.dialect.is_none() => (self.dialect, facts.format) = (Some(dialect), format),
+            Line::Garbled if self.dialect.is_none() && dialect == Dialect::Biosnoop => return None,
+            _ if self.dialect.is_none() => facts.format = format,
+            _ => {}
+        }
+        Some(line)
+    }
+
+    fn end_stack(&mut self) {
+        let owner = self.stack_owner.take().map(|index| &mut self.held[index].0);
+        let stack = self.stacks.finish(owner.as_ref().and_then(|it| it.stack.as_deref()));
+        if let (Some(owner), Some(stack)) = (owner, stack) {
+            owner.stack = Some(stack);
+        }
+    }
+
+    fn last_of(&self, tid: u32) -> Option<usize> {
+        let is_its = |event: &Event| event.task.as_ref().is_some_and(|task| task.tid == Some(tid));
+        let index = self.held.iter().rposition(|(event, _)| is_its(event))?;
+        self.held[index].1.then_some(index)
+    }
+
+    fn skip(&self, line: &[u8], facts: &mut Facts) {
+        let (numbers, first) = &mut facts.skipped;
+        if numbers.is_empty() {
+            *first = text::decode(&line[..line.len().min(QUOTED_BYTES)]);
+        }
+        if numbers.len() < LISTED_LINES {
+            numbers.push(self.line_number);
+        }
+        facts.loss.skipped_lines += 1;
+    }
+
+    /// What a tool prints around its events.
+    fn is_furniture(&self, line: &[u8], facts: &mut Facts) -> io::Result<bool> {
+        for (start, fact) in [("# hostname :", &mut facts.host), ("# os release :", &mut facts.kernel)] {
+            if let Some(value) = line.strip_prefix(start.as_bytes()) {
+                *fact = text::decode(&value.trim_ascii()[..value.trim_ascii().len().min(256)]);
+            }
+        }
+        if biosnoop::is_header(line) {
+            if biosnoop::lacks_sizes(line) {
+                return Err(invalid(
+                    "is from a biosnoop that prints no sectors or sizes; use BCC's, or `iotrail record`",
+                ));
+            }
+            facts.format = "biosnoop text";
+            return Ok(true);
+        }
+        if line.starts_with(b"# tracer:") && facts.format.is_empty() {
+            facts.format = "ftrace text";
+        }
+        let is_trace_cmd = line.starts_with(b"cpus=") || line.starts_with(b"version = ") || (line.starts_with(b"CPU ") && line.ends_with(b" is empty"));
+        Ok(line[0] == b'#'
+            || is_trace_cmd
+            || (self.dialect != Some(Dialect::Tracepoints) && blkparse::is_summary(line)))
+    }
+
+    fn line(&mut self, raw: &[u8], events: &mut Vec<Event>, facts: &mut Facts) -> io::Result<()> {
+        // Files that were joined keep the marks of their own starts.
+        let line = raw.strip_prefix("\u{feff}".as_bytes()).unwrap_or(raw).trim_ascii();
+        if line.is_empty() {
+            return Ok(());
+        }
+        let is_whole = raw.ends_with(b"\n");
+        let parsed = self.parse(line, is_whole, facts);
+        if parsed.is_none()
+            && self.expects_frames
+            && let Some(frame) = stacks::frame(line)
+        {
+            if self.stack_owner.is_some() {
+                self.stacks.push(&frame);
+            }
+            return Ok(());
+        }
+        self.end_stack();
+        self.expects_frames = parsed.is_some() && self.dialect.is_none_or(|it| it == Dialect::Tracepoints);
+        let lost = || tracepoint::lost(line).map(|count| Event::new(0, Action::Lost(count)));
+        let event = match parsed {
+            Some(Line::Event(event)) => Some(event),
+            Some(Line::OtherEvent(tid)) => {
+                if let Some(index) = self.last_of(tid) {
+                    self.held[index].1 = false;
+                }
+                lost()
+            }
+            Some(Line::StackOf { tid, is_user }) => {
+                (self.stack_owner, self.stacks.in_user_part) = (self.last_of(tid), is_user);
+                None
+            }
+            Some(Line::Garbled) => {
+                // A cut last line is no worse than a trace that stopped a moment sooner.
+                facts.loss.damaged_frames += u64::from(is_whole && !self.reader.fill_buf()?.is_empty());
+                self.skip(line, facts);
+                None
+            }
+            None => {
+                let lost = lost();
+                if lost.is_none() && !self.is_furniture(line, facts)? {
+                    self.skip(line, facts);
+                }
+                lost
+            }
+        };
+        if let Some(event) = event {
+            if self.held.len() == HELD_EVENTS {
+                events.extend(self.held.pop_front().map(|(event, _)| event));
+            }
+            self.stack_owner = (!matches!(event.action, Action::Lost(_))).then_some(self.held.len());
+            self.held.push_back((event, true));
+        }
+        Ok(())
+    }
+}
+
+impl Decoder for Text {
+    fn read(&mut self, events: &mut Vec<Event>, facts: &mut Facts) -> io::Result<bool> {
+        let mut raw = Vec::new();
+        for _ in 0..BATCH_LINES {
+            raw.clear();
+            let length = (&mut self.reader).take(MAX_LINE_BYTES).read_until(b'\n', &mut raw)?;
+            self.bytes += length as u64;
+            self.line_number += 1;
+            let is_long = length as u64 == MAX_LINE_BYTES && !raw.ends_with(b"\n");
+            if facts.format.is_empty() && (length == 0 || is_long || self.bytes > MAX_PREAMBLE_BYTES) {
+                return Err(unknown_format());
+            }
+            if length == 0 {
+                self.end_stack();
+                events.extend(self.held.drain(..).map(|(event, _)| event));
+                facts.loss.cut = self.cut.get();
+                return Ok(false);
+            } else if is_long {
+                self.reader.skip_until(b'\n')?;
+                self.skip(&raw, facts);
+            } else {
+                self.line(&raw, events, facts)?;
+            }
+        }
+        Ok(true)
+    }
+}
