@@ -1,5 +1,7 @@
 //! What this kernel's BTF says: its tracepoints, and the numbers that move between kernels.
 
+pub mod subset;
+
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -25,6 +27,7 @@ const FUNCTIONS: [&str; 6] = [
 const OP_MASK: u32 = 0xff;
 
 pub struct Kernel {
+    pub types: Btf<'static>,
     /// Each tracepoint's number of arguments.
     tracepoints: FxHashMap<String, usize>,
     enumerators: FxHashMap<String, u32>,
@@ -45,7 +48,7 @@ impl Kernel {
                 "this kernel has no BTF ({VMLINUX} is missing); boot one built with CONFIG_DEBUG_INFO_BTF=y, or mount /sys"
             )));
         }
-        let btf = Btf::from_path(VMLINUX).map_err(|error| {
+        let btf = Btf::from_vmlinux().map_err(|error| {
             Error::Unsupported(format!(
                 "cannot read the kernel's BTF, {VMLINUX}: {error}; run as root, with /sys mounted"
             ))
@@ -98,6 +101,7 @@ impl Kernel {
             casts,
             flags: Vec::new(),
             ops: [BlockOp::Other; _],
+            types: btf,
         };
         kernel.flags = BlockFlags::all()
             .iter_names()

@@ -78,29 +78,36 @@ fn whole_request(bytes: &[u8]) -> Option<wire::request_record> {
 }
 
 impl Decoder {
-    /// `None` for a record that only adds to what the decoder knows.
+    /// Appends the record, unless it only adds to what the decoder knows.
     #[inline(always)]
-    pub fn decode(&mut self, bytes: &[u8]) -> Option<Record> {
+    pub fn decode(&mut self, bytes: &[u8], records: &mut Vec<Record>) {
+        self.try_decode(bytes, records);
+    }
+
+    /// Each kind is pushed where it is made, since records are too large to move cheaply.
+    #[inline(always)]
+    fn try_decode(&mut self, bytes: &[u8], records: &mut Vec<Record>) -> Option<()> {
         match kind(wire::head::read(bytes)?.kind) {
             kind::KIND_CALL => {
                 let (record, tail) = wire::call_record::split(bytes)?;
                 let call = self.call(&record)?;
                 if u32::from(record.flags) & call_flag::CALL_DETAILED.0 != 0 {
-                    return self.add_detail(call, record.result, tail).map(Record::Call);
+                    records.push(Record::Call(self.add_detail(call, record.result, tail)?));
+                } else {
+                    records.push(Record::Call(call));
                 }
-                return Some(Record::Call(call));
             }
             kind::KIND_EVENT => {
                 let (record, label) = wire::event_record::split(bytes)?;
-                return self.event(&record, label).map(Record::Event);
+                records.push(Record::Event(self.event(&record, label)?));
             }
-            kind::KIND_BIO => return Some(Record::Bio(self.bio(&Plain::read(bytes)?))),
+            kind::KIND_BIO => records.push(Record::Bio(self.bio(&Plain::read(bytes)?))),
             kind::KIND_REQUEST => {
-                return Some(Record::Request(self.request(&whole_request(bytes)?)));
+                records.push(Record::Request(self.request(&whole_request(bytes)?)));
             }
             kind::KIND_SUM => {
-                return wire::sum_record::read(bytes)
-                    .map(|sum| Record::Sum(self.sum(&sum.key, &sum.value)));
+                let sum = wire::sum_record::read(bytes)?;
+                records.push(Record::Sum(self.sum(&sum.key, &sum.value)));
             }
             kind::KIND_LINK => self.keep_link(&Plain::read(bytes)?),
             kind::KIND_TASK => wire::task_record::split(bytes)
@@ -110,7 +117,7 @@ impl Decoder {
             kind::KIND_STACK => self.names.add_stack(&Plain::read(bytes)?),
             _ => {}
         }
-        None
+        Some(())
     }
 
     fn time(&self, clock: u64) -> u64 {

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+mod account;
 mod btf;
 mod decode;
 mod disks;
@@ -23,6 +24,7 @@ mod symbols;
 mod syscalls;
 mod wire;
 
+pub use account::{Account, keep_capabilities_from_children};
 pub use doctor::{Check, doctor};
 pub use functions::check_function_probes;
 pub use live::Live;

@@ -13,7 +13,7 @@ use crate::functions::VfsProbes;
 use crate::loader::{Loaded, check_permission, failed};
 use crate::names::Names;
 use crate::probes::{self, Plan};
-use crate::rings::Rings;
+use crate::rings::{IN_TRANSIT_NS, Rings};
 use crate::scope::Scope;
 use crate::sums::SumTables;
 use crate::wire::{self, Plain, counter, task_bit};
@@ -21,8 +21,6 @@ use crate::{Options, disks, memory, mounts, settle};
 
 const MS: u64 = 1_000_000;
 const LONGEST_WAIT_NS: u64 = 50 * MS;
-/// A probe reads the clock a little before its record is in the ring.
-const IN_TRANSIT_NS: u64 = 2 * MS;
 /// How long I/O that the command left in flight, such as readahead, is waited for.
 const LINGER_NS: u64 = 2000 * MS;
 const LOSS_EVERY_NS: u64 = 200 * MS;
@@ -56,6 +54,8 @@ pub struct Live {
     /// The tracer's clock at time zero. In a time namespace it is not the probes' clock.
     began_ns: u64,
     delivered_until_ns: u64,
+    /// The last batch did not catch up with the clock.
+    behind: bool,
     loss: Loss,
     loss_due_ns: u64,
     memory_due_ns: u64,
@@ -121,7 +121,7 @@ impl Live {
         let (probes, mut missing) = probes::select(&plan, &kernel)?;
         let wants = wire::wants {
             cpus,
-            wake_bytes: (ring_bytes / 4).min(1 << 16),
+            wake_bytes: (ring_bytes / 8).min(1 << 20),
             ..probes::wants(&plan, needs, &scope.filter)
         };
         let mut loaded = Loaded::load(&kernel, &scope, &wants, probes, &mut missing)?;
@@ -186,6 +186,7 @@ impl Live {
             unprobed: vfs_probes.refused.clone(),
             mounts: mounts.unwrap_or_default(),
             page_bytes: rustix::param::page_size() as u64,
+            ..Info::default()
         };
         let (phase, began_ns) = (Phase::Running, began_ns + setup_ns);
         Ok(Self {
@@ -197,6 +198,7 @@ impl Live {
             phase,
             began_ns,
             delivered_until_ns: 0,
+            behind: false,
             loss: Loss::default(),
             loss_due_ns: 0,
             memory_due_ns: 0,
@@ -229,14 +231,18 @@ impl Live {
         }
     }
 
-    fn drain(&mut self, until_ns: u64, records: &mut Vec<Record>) -> Result<()> {
+    /// Appends a batch of the records from before `until_ns`.
+    fn drain(&mut self, until_ns: u64, records: &mut Vec<Record>) {
         let decoder = &mut self.decoder;
-        self.rings
-            .drain(decoder.origin_ns.saturating_add(until_ns), |bytes| {
-                if let Some(record) = decoder.decode(bytes) {
-                    records.push(record);
-                }
-            })
+        let until = decoder.origin_ns.saturating_add(until_ns);
+        let reached = self.rings.drain(until, |bytes| decoder.decode(bytes, records));
+        self.behind = reached < until;
+        let reached_ns = reached.saturating_sub(decoder.origin_ns).min(self.now_ns());
+        self.delivered_until_ns = self.delivered_until_ns.max(reached_ns);
+    }
+
+    fn learn_names(&mut self, records: &mut Vec<Record>) {
+        self.rings.take_names(|bytes| self.decoder.decode(bytes, records));
     }
 
     /// What the filtered tasks have dirtied, and the kernel has yet to write.
@@ -306,7 +312,7 @@ impl Live {
 
     /// Flushes on another thread, since the rings must be drained while the kernel writes.
     fn settle(&mut self, records: &mut Vec<Record>) -> Result<()> {
-        self.drain(self.delivered_until_ns, records)?;
+        self.learn_names(records);
         let filesystems = settle::filesystems(&self.dirty()?);
         self.flusher = Some(std::thread::spawn(move || settle::flush(filesystems)));
         Ok(())
@@ -341,6 +347,7 @@ impl Source for Live {
 
     fn read(&mut self, until_ns: u64, records: &mut Vec<Record>) -> Result<Progress> {
         let longest_wait = match self.phase {
+            Phase::Running | Phase::Lingering { .. } if self.behind => 0,
             Phase::Running => LONGEST_WAIT_NS,
             Phase::Lingering { until_ns } => {
                 self.linger(until_ns, records)?;
@@ -350,10 +357,17 @@ impl Source for Live {
                 std::thread::sleep(std::time::Duration::from_nanos(
                     (at_ns + IN_TRANSIT_NS).saturating_sub(self.now_ns()),
                 ));
-                self.drain(u64::MAX, records)?;
+                let earlier_ns = self.delivered_until_ns;
+                self.drain(u64::MAX, records);
+                if self.behind {
+                    return Ok(Progress {
+                        time_ns: self.delivered_until_ns.min(at_ns),
+                        ended: false,
+                    });
+                }
                 if self.info.layers.cache {
                     let last_ns = records.iter().rev().find_map(Record::time_ns);
-                    memory::sample(last_ns.unwrap_or(self.delivered_until_ns), records);
+                    memory::sample(last_ns.unwrap_or(earlier_ns), records);
                 }
                 if self.info.layers.dirty && !self.info.command.is_empty() {
                     records.extend(self.dirty()?.into_iter().map(Record::Dirty));
@@ -379,11 +393,8 @@ impl Source for Live {
                 (now_ns + early_ns + 1).next_multiple_of(MEMORY_EVERY_NS) - early_ns;
             memory::sample(self.delivered_until_ns, records);
         }
-        self.delivered_until_ns = now_ns
-            .saturating_sub(IN_TRANSIT_NS)
-            .min(until_ns)
-            .max(self.delivered_until_ns);
-        self.drain(self.delivered_until_ns, records)?;
+        let ripe_ns = now_ns.saturating_sub(IN_TRANSIT_NS).min(until_ns);
+        self.drain(ripe_ns.max(self.delivered_until_ns), records);
         if now_ns >= self.loss_due_ns {
             self.loss_due_ns = now_ns + LOSS_EVERY_NS;
             self.report_loss(false, records)?;
@@ -400,7 +411,7 @@ impl Source for Live {
         };
         let sums = tables.take(&mut self.loaded)?;
         // The names that the sums use may still be in the rings.
-        self.drain(self.delivered_until_ns, records)?;
+        self.learn_names(records);
         records.extend(
             sums.iter()
                 .map(|(key, value)| Record::Sum(self.decoder.sum(key, value))),

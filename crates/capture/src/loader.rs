@@ -1,15 +1,19 @@
 //! Loads and attaches the probes, and turns the kernel's refusals into a cause and a remedy.
 
+use std::fs::File;
+use std::io::Write;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use libbpf_rs::skel::{OpenSkel, Skel, SkelBuilder};
 use libbpf_rs::{ErrorKind, Link, MapCore, MapFlags, OpenObject, PrintLevel, ProgramInput};
 use model::{Error, Result};
+use rustix::fs::{MemfdFlags, memfd_create};
 
-use crate::btf::Kernel;
+use crate::btf::{Kernel, subset};
 use crate::probes::Probe;
 use crate::scope::Scope;
 use crate::syscalls;
@@ -117,6 +121,13 @@ pub struct Loaded {
     pub skeleton: Skeleton<'static>,
 }
 
+/// A file in memory, and a path by which libbpf can open it.
+fn memory_file() -> Option<(File, PathBuf)> {
+    let file = File::from(memfd_create("iotrail", MemfdFlags::CLOEXEC).ok()?);
+    let path = Path::new("/proc/self/fd").join(file.as_raw_fd().to_string());
+    path.exists().then_some((file, path))
+}
+
 fn load_once(
     kernel: &Kernel,
     scope: &Scope,
@@ -126,7 +137,16 @@ fn load_once(
     // The skeleton borrows this place, a pointer's worth, and closes the object itself.
     let place: &'static mut MaybeUninit<OpenObject> = Box::leak(Box::new(MaybeUninit::uninit()));
     wire::CAST_LOADS.store(kernel.casts, Ordering::Relaxed);
-    let mut open = SkeletonBuilder::default().open(place)?;
+    let mut builder = SkeletonBuilder::default();
+    let mut types_file = memory_file();
+    if let Some((_, path)) = &types_file {
+        builder.object_builder_mut().btf_custom_path(path)?;
+    }
+    let mut open = builder.open(place)?;
+    if let Some((file, _)) = &mut types_file {
+        let types = subset::for_probes(&kernel.types, open.open_object());
+        file.write_all(&types.ok_or(std::io::Error::from(std::io::ErrorKind::OutOfMemory))?)?;
+    }
     for mut program in open.open_object_mut().progs_mut() {
         let wanted = program.name() == "introduce"
             || (program.name() == "forget_clean" && wants.dirty != 0)
@@ -157,6 +177,7 @@ fn load_once(
             vec![
                 &mut maps.chunks,
                 &mut maps.readers,
+                &mut maps.uppers_slots,
                 &mut maps.uppers_spills,
                 &mut maps.loop_queues,
             ],
@@ -165,6 +186,11 @@ fn load_once(
             wants.calls,
             vec![&mut maps.operations_slots, &mut maps.operations_spills],
         ),
+        (
+            probes.iter().any(|it| it.program.starts_with("bio_queue")).into(),
+            vec![&mut maps.bios_slots, &mut maps.bios_spills],
+        ),
+        (wants.seeks | wants.depth | wants.others, vec![&mut maps.disk_states]),
         (wants.stacks, vec![&mut maps.stack_ids]),
         (scope.filters.follow_command, vec![&mut maps.followed]),
     ];

@@ -1,16 +1,19 @@
 //! A ring for each CPU, drained in batches and merged by time.
 
-use std::cell::RefCell;
+mod ring;
+
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::rc::Rc;
 
 use libbpf_rs::libbpf_sys::bpf_map_create_opts;
-use libbpf_rs::{MapCore, MapFlags, MapHandle, MapType, RingBuffer, RingBufferBuilder};
+use libbpf_rs::{MapCore, MapFlags, MapHandle, MapType};
 use model::{Error, Result};
 use rustix::event::{Timespec, epoll};
 
+use self::ring::{Held, Ring};
 use crate::loader::failed;
-use crate::wire::{self, Plain};
+
+/// A probe reads the clock a little before its record is in the ring.
+pub const IN_TRANSIT_NS: u64 = 2_000_000;
 
 pub fn create_map(
     kind: MapType,
@@ -42,27 +45,12 @@ pub fn install(outer: &impl MapCore, maps: &[MapHandle]) -> libbpf_rs::Result<()
     outer.update_batch(&keys, &fds, maps.len() as u32, MapFlags::ANY, MapFlags::ANY)
 }
 
-#[derive(Default)]
-struct Batch {
-    bytes: Vec<u8>,
-    /// Each record's time, place and length.
-    index: Vec<(u64, u32, u32)>,
-}
-
-impl Batch {
-    fn push(&mut self, time: u64, record: &[u8]) {
-        self.index
-            .push((time, self.bytes.len() as u32, record.len() as u32));
-        self.bytes.extend_from_slice(record);
-    }
-}
-
 pub struct Rings {
-    reader: RingBuffer<'static>,
-    /// Edge-triggered: libbpf's own poll would return at once whenever a ring held anything.
+    rings: Vec<Ring>,
+    /// Edge-triggered, or it would return at once whenever a ring held anything.
     wakeups: OwnedFd,
-    batch: Rc<RefCell<Batch>>,
-    spare: Batch,
+    /// Each with the number of its ring.
+    batch: Vec<(Held, usize)>,
     _maps: Vec<MapHandle>,
 }
 
@@ -75,31 +63,17 @@ impl Rings {
         install(outer, &maps).map_err(failed("install the buffers"))?;
         let cannot_wait = |error| Error::Failed(format!("cannot wait for the buffers: {error}"));
         let wakeups = epoll::create(epoll::CreateFlags::CLOEXEC).map_err(cannot_wait)?;
-        let batch = Rc::new(RefCell::new(Batch::default()));
-        let mut builder = RingBufferBuilder::new();
+        let mut rings = Vec::new();
         for map in &maps {
-            epoll::add(
-                &wakeups,
-                map,
-                epoll::EventData::new_u64(0),
-                epoll::EventFlags::IN | epoll::EventFlags::ET,
-            )
-            .map_err(cannot_wait)?;
-            let batch = batch.clone();
-            let keep = move |record: &[u8]| {
-                batch
-                    .borrow_mut()
-                    .push(wire::head::read(record).map_or(0, |head| head.ts), record);
-                0
-            };
-            builder.add(map, keep).map_err(failed("read the buffers"))?;
+            let flags = epoll::EventFlags::IN | epoll::EventFlags::ET;
+            epoll::add(&wakeups, map, epoll::EventData::new_u64(0), flags).map_err(cannot_wait)?;
+            let ring = Ring::new(map, bytes_each);
+            rings.push(ring.map_err(|it| Error::Failed(format!("cannot map the buffers: {it}")))?);
         }
-        let reader = builder.build().map_err(failed("map the buffers"))?;
         Ok(Self {
-            reader,
+            rings,
             wakeups,
-            batch,
-            spare: Batch::default(),
+            batch: Vec::new(),
             _maps: maps,
         })
     }
@@ -117,23 +91,33 @@ impl Rings {
         );
     }
 
-    /// Hands over, in order, the records from before `until`. Names have no time, so come first.
-    pub fn drain(&mut self, until: u64, mut take: impl FnMut(&[u8])) -> Result<()> {
-        self.reader.consume().map_err(failed("read the buffers"))?;
-        let mut batch = self.batch.borrow_mut();
-        // Each ring is nearly in order already, which the stable sort makes use of.
-        batch.index.sort_by_key(|entry| entry.0);
-        for &(time, start, length) in &batch.index {
-            let record = &batch.bytes[start as usize..][..length as usize];
-            if time < until {
-                take(record)
-            } else {
-                self.spare.push(time, record)
+    /// Hands over all names that have been sent: they are the records without a time.
+    pub fn take_names(&mut self, mut take: impl FnMut(&[u8])) {
+        for ring in &mut self.rings {
+            ring.scan(true, &mut take);
+            ring.release();
+        }
+    }
+
+    /// Hands over, in order, a batch of the records from before `until`, and first the names that
+    /// they use. Returns the time that it reached.
+    pub fn drain(&mut self, until: u64, mut take: impl FnMut(&[u8])) -> u64 {
+        let mut reached = until;
+        for ring in &mut self.rings {
+            ring.scan(false, &mut take);
+            reached = reached.min(ring.batch_end().unwrap_or(until));
+        }
+        for (index, ring) in self.rings.iter_mut().enumerate() {
+            while let Some(record) = ring.pop_before(reached) {
+                self.batch.push((record, index));
             }
         }
-        std::mem::swap(&mut *batch, &mut self.spare);
-        self.spare.bytes.clear();
-        self.spare.index.clear();
-        Ok(())
+        // Each ring's are in order already, which the stable sort makes use of.
+        self.batch.sort_by_key(|(record, _)| record.time);
+        for (record, index) in self.batch.drain(..) {
+            take(self.rings[index].bytes(&record));
+        }
+        self.rings.iter_mut().for_each(Ring::release);
+        reached
     }
 }

@@ -16,7 +16,7 @@ pub const RECORDS: u8 = 2;
 pub const END: u8 = 3;
 
 const SYNC: [u8; 4] = *b"\xf1iof";
-const HEADER_BYTES: usize = 21;
+pub const HEADER_BYTES: usize = 21;
 
 /// What a frame of records says of itself.
 #[derive(Default, Serialize, Deserialize)]

@@ -3,8 +3,10 @@
 mod codec;
 mod columns;
 mod frame;
+mod packer;
 mod reader;
 mod writer;
 
+pub use packer::{Counts, Mark, Packed, Packer};
 pub use reader::Reader;
-pub use writer::Writer;
+pub use writer::{Appender, Writer};

@@ -14,6 +14,8 @@ pub struct Reader<R> {
     info: Info,
     next_frame: u64,
     damaged_frames: u64,
+    /// Calls that were already waiting where this file begins, so that it may lack their I/O.
+    straddling_calls: u64,
     /// As last handed over.
     loss: Loss,
     progress: Progress,
@@ -66,21 +68,23 @@ impl<R: BufRead> Reader<R> {
         if first.is_none() && !skipped {
             return Err(refuse("was cut short before its first record"));
         }
-        let info = first
+        let mut info: Info = first
             .filter(|first| first.kind == frame::INFO)
             .and_then(|first| serde_json::from_slice(&first.decompress()?).ok())
             .ok_or_else(|| refuse("is damaged at its start; copy it again, as a binary file"))?;
+        info.start_ns = info.start_ns.min(MAX_TIME);
         Ok(Self {
             input,
             name: name.into(),
-            info,
             next_frame: 1,
             damaged_frames: skipped.into(),
             loss: Loss::default(),
             progress: Progress {
-                time_ns: 0,
+                time_ns: info.start_ns,
                 ended: false,
             },
+            straddling_calls: 0,
+            info,
         })
     }
 
@@ -134,6 +138,7 @@ impl<R: BufRead> Source for Reader<R> {
         }
         let mut loss = self.loss;
         if let Some(frame) = self.next().map_err(|error| unreadable(&self.name, error))? {
+            let first = records.len();
             // Its checksum is right, so it is as it was written.
             let summary = decode(&frame, records).ok_or_else(|| {
                 Error::Failed(format!(
@@ -141,7 +146,15 @@ impl<R: BufRead> Source for Reader<R> {
                     self.name, self.info.iotrail
                 ))
             })?;
-            loss = summary.loss;
+            if self.info.start_ns > 0 {
+                let straddles = |record: &&Record| {
+                    matches!(record, Record::Call(call)
+                        if call.start_ns < self.info.start_ns && call.off_cpu_ns != Some(0))
+                };
+                self.straddling_calls += records[first..].iter().filter(straddles).count() as u64;
+            }
+            loss = summary.loss.since(self.info.lost_before);
+            loss.unlinked += self.straddling_calls;
             self.progress.time_ns = self.progress.time_ns.max(summary.end_ns);
             self.progress.ended = frame.kind == frame::END;
             if self.progress.ended && self.input.fill_buf().is_ok_and(|rest| !rest.is_empty()) {

@@ -8,6 +8,7 @@ use std::process::{self, Command};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
+use capture::Account;
 use model::{Error, Result};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Access, access};
@@ -39,8 +40,13 @@ pub fn check(program: &OsStr) -> Result<()> {
 }
 
 impl Child {
-    pub fn spawn(program: &OsStr, arguments: &[OsString]) -> Result<Self> {
-        let child = Command::new(program).args(arguments).spawn();
+    pub fn spawn(program: &OsStr, arguments: &[OsString], user: Option<&Account>) -> Result<Self> {
+        capture::keep_capabilities_from_children();
+        let mut command = Command::new(program);
+        if let Some(user) = user {
+            user.assume_in(&mut command);
+        }
+        let child = command.args(arguments).spawn();
         child.map(Self).map_err(|error| cannot_run(program, error))
     }
 

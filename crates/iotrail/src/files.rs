@@ -7,7 +7,8 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, fchown};
 use std::path::Path;
 
 use model::{Error, Result};
-use rustix::fs::{Access, OFlags};
+use rustix::fs::{Access, AtFlags, CWD, OFlags, accessat};
+use rustix::io::Errno;
 use rustix::process::geteuid;
 
 /// Whether `path` stands for standard input or output.
@@ -93,9 +94,11 @@ pub fn inspect_recording(path: &Path, force: bool) -> Result<Target> {
         Ok(found) => found.file_type(),
         Err(error) if error.kind() == ErrorKind::NotFound => {
             let parent = path.parent().filter(|it| !it.as_os_str().is_empty());
-            return match rustix::fs::access(parent.unwrap_or(Path::new(".")), Access::EXISTS) {
+            let parent = parent.unwrap_or(Path::new("."));
+            return match accessat(CWD, parent, Access::WRITE_OK, AtFlags::EACCESS) {
                 Ok(()) => Ok(Target::Nothing),
-                Err(_) => Err(cannot_write(path, "its directory does not exist")),
+                Err(Errno::NOENT) => Err(cannot_write(path, "its directory does not exist")),
+                Err(error) => Err(cannot_write(path, error)),
             };
         }
         Err(error) => return Err(cannot_write(path, error)),

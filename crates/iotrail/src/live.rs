@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use capture::Live;
+use capture::{Account, Live};
 use model::{Filter, Info, Needs, Progress, Record, Result, Source, text};
 
 use crate::child::{self, Child};
@@ -15,6 +15,7 @@ pub struct Tracer {
     live: Live,
     interrupt: Interrupt,
     command: Vec<OsString>,
+    user: Option<Account>,
     child: Option<Child>,
     status: Option<u8>,
     settle: bool,
@@ -32,6 +33,7 @@ impl Tracer {
         if let Some(program) = scope.command.first() {
             child::check(program)?;
         }
+        let user = scope.user.as_deref().map(Account::find).transpose()?;
         let interrupt = Interrupt::catch()?;
         capture::set_verbose(scope.verbose);
         let decode = |word: &OsString| text::decode(word.as_encoded_bytes());
@@ -45,6 +47,7 @@ impl Tracer {
             live,
             interrupt,
             command: scope.command.clone(),
+            user,
             child: None,
             status: None,
             settle: scope.settle,
@@ -98,7 +101,7 @@ impl Feed for Tracer {
         if let Some((program, arguments)) = self.command.split_first()
             && !self.interrupt.came()
         {
-            self.child = Some(Child::spawn(program, arguments)?);
+            self.child = Some(Child::spawn(program, arguments, self.user.as_ref())?);
         }
         Ok(())
     }

@@ -38,6 +38,10 @@ pub struct Scope {
     /// Run this, follow it and its descendants, and exit with its status
     #[arg(id = "shared-command", last = true, value_name = "CMD")]
     pub command: Vec<OsString>,
+    /// Run CMD as this user
+    #[arg(id = "shared-user", long = "user", value_name = "NAME")]
+    #[arg(requires = "shared-command")]
+    pub user: Option<String>,
     /// Stop after this long: 10, 500ms, 2m
     #[arg(id = "shared-duration", long = "duration", value_name = "TIME")]
     #[arg(value_parser = units::parse_time)]

@@ -1,27 +1,40 @@
 //! `record`: a view that saves what it is given.
 
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, IsTerminal};
+mod series;
+mod trigger;
+mod window;
+
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
 
 use clap::Args;
-use formats::Writer;
-use model::units::{self, counted};
-use model::{Error, Info, Layers, Loss, Needs, Output, Record, Result, Table, View};
+use formats::{Mark, Packer};
+use model::{
+    Error, Info, Layers, Loss, Needs, Output, Record, Result, Schedule, Table, View, units,
+};
 
+use self::series::Series;
+use self::trigger::Trigger;
+use self::window::Window;
 use crate::files::{self, Target};
 use crate::live::Tracer;
 use crate::options::Scope;
+use crate::signals::Interrupt;
 use crate::status;
 
 pub const NAME: &str = "record";
 const ALL_LAYERS: &str = "all";
 
 /// With the source's own delay, this keeps what a crash can lose under a second.
-const FRAME_EVERY: Duration = Duration::from_millis(400);
+const FRAME_EVERY_NS: u64 = 400_000_000;
+/// So that a part of a recording has its own part of the totals of other processes.
+const SUMS_EVERY_NS: u64 = 1_000_000_000;
+const LEAST_MAX_BYTES: u64 = 64 << 10;
+/// Far more than a record takes, so that a file has room for many frames.
+const RECORD_ALLOWANCE_BYTES: u64 = 256;
 
 #[derive(Args)]
+#[command(group = clap::ArgGroup::new("in_parts").multiple(true))]
 pub struct Options {
     /// The recording to make, such as run.iotrail; `-` is standard output
     #[arg(short, long, value_name = "FILE")]
@@ -37,8 +50,27 @@ pub struct Options {
     /// `all` leaves out, with a warning, those that need function probes on a kernel with none.
     #[arg(long, value_name = "LAYER,...", value_delimiter = ',', value_parser = layer_names())]
     layers: Vec<String>,
+    /// Keep only the last TIME, in memory, and save it on SIGUSR1, Ctrl-C or a trigger
+    #[arg(long, value_name = "TIME", value_parser = units::parse_time, group = "in_parts")]
+    last: Option<u64>,
+    /// With --last, save on 'latency>100ms', 'device>20ms', 'fsync>1s' or 'error' (repeatable)
+    #[arg(long, value_name = "CONDITION", value_parser = Trigger::parse, requires = "last")]
+    trigger: Vec<Trigger>,
+    /// Go on in a new, numbered file at this size; with --last, the memory to use [128M]
+    #[arg(long, value_name = "SIZE", value_parser = max_size, group = "in_parts")]
+    max_size: Option<u64>,
+    /// Keep only the newest N files of this run
+    #[arg(long, value_name = "N", requires = "in_parts")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    keep: Option<u32>,
     #[command(flatten)]
     scope: Scope,
+}
+
+fn max_size(text: &str) -> std::result::Result<u64, String> {
+    Some(units::parse_size(text)?)
+        .filter(|bytes| *bytes >= LEAST_MAX_BYTES)
+        .ok_or_else(|| "expected a size of at least 64k".into())
 }
 
 fn layer_names() -> Vec<&'static str> {
@@ -78,63 +110,57 @@ pub fn needs(stacks: bool) -> Needs {
 }
 
 pub fn run(options: Options) -> Result<u8> {
-    let scope = options.scope;
-    if files::is_standard(&options.output)
-        && (io::stdout().is_terminal() || !scope.command.is_empty())
-    {
+    let (scope, path) = (options.scope, options.output);
+    if files::is_standard(&path) && (io::stdout().is_terminal() || !scope.command.is_empty()) {
         return Err(Error::Usage(
             "`-o -` cannot share standard output with a terminal or CMD; name a file".into(),
         ));
     }
+    let target = files::inspect_recording(&path, options.force)?;
+    if target == Target::Stream && (options.last.is_some() || options.max_size.is_some()) {
+        return Err(Error::Usage(
+            "--last and --max-size may write several files; give -o the name of a file".into(),
+        ));
+    }
+    let window = |span_ns| Window::new(span_ns, options.max_size, options.trigger);
+    let most_records = options.max_size.unwrap_or(u64::MAX) / RECORD_ALLOWANCE_BYTES;
+    let rotate_at = options.max_size.filter(|_| options.last.is_none());
     let mut recorder = Recorder {
-        target: files::inspect_recording(&options.output, options.force)?,
-        path: options.output,
         needs: chosen_needs(options.stacks, &options.layers),
-        writer: None,
-        last_frame: Instant::now(),
-        time_ns: None,
-        counts: [0; 4],
+        packer: Packer::with_most_records(most_records.try_into().unwrap_or(usize::MAX)),
+        series: Series::new(path, target, rotate_at, options.keep),
+        window: options.last.map(window).transpose()?,
+        interrupt: Interrupt::catch()?,
+        frame_every_ns: FRAME_EVERY_NS.min(options.last.unwrap_or(u64::MAX) / 4),
+        packed_ns: 0,
+        time_ns: 0,
     };
     // Both owner and submitter are kept, for each view of the recording to choose between.
     let mut tracer = Tracer::attach(scope.filter(), recorder.needs(), &scope, false)?;
     let mut out = render::open(render::Format::Text, Box::new(io::sink()), false, &[]);
-    let outcome = crate::run::run(&mut recorder, &mut tracer, scope.duration, &mut *out, None);
-    let is_empty = recorder.time_ns.is_none() && recorder.counts == [0; 4];
-    if outcome.is_err() && is_empty && recorder.writer.is_some() {
-        recorder.remove();
-    }
-    outcome
+    crate::run::run(&mut recorder, &mut tracer, scope.duration, &mut *out, None)
+        .inspect_err(|_| recorder.series.abandon())
 }
 
 struct Recorder {
-    path: PathBuf,
-    target: Target,
     needs: Needs,
-    writer: Option<Writer<File>>,
-    last_frame: Instant,
-    time_ns: Option<u64>,
-    /// Calls, bios, requests and events.
-    counts: [u64; 4],
+    packer: Packer,
+    series: Series,
+    window: Option<Window>,
+    interrupt: Interrupt,
+    frame_every_ns: u64,
+    packed_ns: u64,
+    time_ns: u64,
 }
 
 impl Recorder {
-    fn remove(&self) {
-        if self.target != Target::Stream {
-            let _ = fs::remove_file(&self.path);
+    fn end_frame(&mut self) -> Result<()> {
+        self.packed_ns = self.time_ns;
+        let packed = self.packer.pack(self.time_ns)?;
+        match &mut self.window {
+            Some(window) => window.keep(packed, &mut self.series),
+            None => self.series.append(&packed),
         }
-    }
-
-    fn write(&mut self, act: impl FnOnce(&mut Writer<File>) -> io::Result<()>) -> Result<()> {
-        let result = self.writer.as_mut().map_or(Ok(()), act);
-        result.map_err(|error| self.failure(error, "; what was written so far can be read"))
-    }
-
-    fn failure(&self, error: io::Error, comfort: &str) -> Error {
-        if error.kind() == ErrorKind::BrokenPipe {
-            return Error::Output(error);
-        }
-        let path = self.path.display();
-        Error::Failed(format!("cannot write {path}: {error}{comfort}"))
     }
 }
 
@@ -147,50 +173,52 @@ impl View for Recorder {
         Vec::new()
     }
 
+    fn schedule(&self) -> Schedule {
+        Schedule {
+            every_ns: Some(SUMS_EVERY_NS),
+            ..Schedule::default()
+        }
+    }
+
     fn begin(&mut self, info: &Info, _: &mut dyn Output) -> Result<()> {
-        let file = files::create_recording(&self.path, self.target)?;
-        let writer = Writer::new(file, info).inspect_err(|_| self.remove());
-        self.writer = Some(writer.map_err(|error| self.failure(error, ""))?);
+        self.series.info = info.clone();
+        match self.window {
+            Some(_) => Ok(()),
+            None => self.series.begin_file(Mark::default()),
+        }
+    }
+
+    fn record(&mut self, mut record: Record, _: &mut dyn Output) -> Result<()> {
+        if let Some(window) = &mut self.window {
+            window.watch(&record);
+        }
+        if self.packer.push(&mut record) {
+            self.end_frame()?;
+        }
         Ok(())
     }
 
-    fn record(&mut self, record: Record, _: &mut dyn Output) -> Result<()> {
-        match record {
-            Record::Call(_) => self.counts[0] += 1,
-            Record::Bio(_) => self.counts[1] += 1,
-            Record::Request(_) => self.counts[2] += 1,
-            Record::Event(_) => self.counts[3] += 1,
-            _ => {}
-        }
-        self.write(|writer| writer.push(record))
-    }
-
     fn advance(&mut self, time_ns: u64, _: &mut dyn Output) -> Result<()> {
-        self.time_ns = Some(time_ns);
-        if self.last_frame.elapsed() < FRAME_EVERY {
-            return Ok(());
+        self.time_ns = time_ns;
+        let saves = self.window.as_mut().is_some_and(|it| it.is_due(time_ns));
+        if saves || time_ns >= self.packed_ns + self.frame_every_ns {
+            self.end_frame()?;
         }
-        self.last_frame = Instant::now();
-        self.write(|writer| writer.flush(time_ns))
+        match &mut self.window {
+            Some(window) if saves => window.save(&mut self.series),
+            _ => Ok(()),
+        }
     }
 
     fn end(&mut self, _: &mut Loss, _: &mut dyn Output) -> Result<()> {
-        let time_ns = self.time_ns.unwrap_or(0);
-        self.write(|writer| writer.finish(time_ns))?;
-        let [calls, bios, requests, events] = self.counts;
-        let events = match events {
-            0 => String::new(),
-            _ => format!("{}, ", counted(events, "event")),
+        self.end_frame()?;
+        let Some(window) = &mut self.window else {
+            return self.series.end_file();
         };
-        status::say(&format!(
-            "Wrote {}: {}, {events}{} and {} over {}, in {}.",
-            self.path.display(),
-            counted(calls, "call"),
-            counted(bios, "bio"),
-            counted(requests, "request"),
-            units::time(time_ns),
-            units::bytes(self.writer.as_ref().map_or(0, Writer::bytes_written)),
-        ));
+        if window.is_wanted(self.interrupt.came()) {
+            return window.save(&mut self.series);
+        }
+        status::say("No trigger is waiting, so the last window was not saved.");
         Ok(())
     }
 }

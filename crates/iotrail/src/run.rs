@@ -51,6 +51,7 @@ pub fn run(
     feed.start()?;
 
     let schedule = view.schedule();
+    let start_ns = feed.info().start_ns;
     let limits = duration_ns.into_iter().chain(schedule.duration_ns);
     let mut run = Run {
         needs: view.needs(),
@@ -59,8 +60,8 @@ pub fn run(
         out,
         every_ns: schedule.every_ns.unwrap_or(u64::MAX).max(1),
         reports_left: schedule.count.unwrap_or(u64::MAX),
-        limit_ns: limits.min().unwrap_or(u64::MAX),
-        reported_ns: 0,
+        limit_ns: limits.min().unwrap_or(u64::MAX).saturating_add(start_ns),
+        reported_ns: start_ns,
         loss: Loss::default(),
     };
     let outcome = run.pump();

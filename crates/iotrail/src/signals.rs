@@ -4,10 +4,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use model::{Error, Result};
-use signal_hook::consts::{SIGCHLD, SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::consts::{SIGCHLD, SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ};
+
+fn register(signal: i32, flag: &Arc<AtomicBool>) -> Result<()> {
+    match signal_hook::flag::register(signal, Arc::clone(flag)) {
+        Ok(_) => Ok(()),
+        Err(error) => Err(Error::Failed(format!("cannot catch signals: {error}"))),
+    }
+}
 
 /// Whether Ctrl-C or SIGTERM has come. The default one catches nothing.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Interrupt(Arc<AtomicBool>);
 
 impl Interrupt {
@@ -21,13 +28,28 @@ impl Interrupt {
             (SIGCHLD, &unread),
             (SIGXFSZ, &unread),
         ] {
-            signal_hook::flag::register(signal, Arc::clone(flag))
-                .map_err(|error| Error::Failed(format!("cannot catch signals: {error}")))?;
+            register(signal, flag)?;
         }
         Ok(interrupt)
     }
 
     pub fn came(&self) -> bool {
         self.0.load(Ordering::Relaxed)
+    }
+}
+
+/// Whether SIGUSR1 or SIGUSR2 has come since the last look.
+pub struct SaveRequest(Arc<AtomicBool>);
+
+impl SaveRequest {
+    pub fn catch() -> Result<Self> {
+        let flag = Arc::default();
+        register(SIGUSR1, &flag)?;
+        register(SIGUSR2, &flag)?;
+        Ok(Self(flag))
+    }
+
+    pub fn take(&self) -> bool {
+        self.0.swap(false, Ordering::Relaxed)
     }
 }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CallOp, Device, Disk, Filter, Record, Result, Tally};
+use crate::{CallOp, Device, Disk, Filter, Loss, Record, Result, Tally};
 
 /// Which kinds of record, and which facts within them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -116,6 +116,9 @@ pub struct Info {
     /// The wall clock at time zero, since the Unix epoch.
     pub wall_clock_ns: u64,
     pub utc_offset_s: i32,
+    /// Where a file that holds only part of a trace begins, and what had been lost by then.
+    pub start_ns: u64,
+    pub lost_before: Loss,
     pub command: Vec<String>,
     pub filter: Filter,
     pub layers: Layers,

@@ -349,6 +349,21 @@ impl Loss {
         ]
     }
 
+    /// What has been lost since `earlier`.
+    pub fn since(self, earlier: Self) -> Self {
+        let more = |count: fn(&Self) -> u64| count(&self).saturating_sub(count(&earlier));
+        Self {
+            dropped: more(|loss| loss.dropped),
+            unmatched: more(|loss| loss.unmatched),
+            unfinished: more(|loss| loss.unfinished),
+            untracked: more(|loss| loss.untracked),
+            unlinked: more(|loss| loss.unlinked),
+            unnamed: more(|loss| loss.unnamed),
+            recursion_misses: more(|loss| loss.recursion_misses),
+            ..self
+        }
+    }
+
     /// Whether completed I/O may be missing from the figures altogether.
     pub fn may_hide_io(&self) -> bool {
         self.cut

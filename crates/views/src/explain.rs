@@ -89,7 +89,7 @@ impl View for Explain {
     }
 
     fn report(&mut self, period: Period, _: &mut dyn Output) -> Result<()> {
-        self.elapsed_ns = period.end_ns;
+        self.elapsed_ns = period.end_ns - period.start_ns;
         Ok(())
     }
 

@@ -70,7 +70,7 @@ fn jobs(sink: &str) -> Vec<Job> {
     jobs
 }
 
-fn check_job(trace: &Rows, job: &Job, path: &str) {
+fn check_job(trace: &Rows, job: &Job, path: &str, kind: &str) {
     let Job { name, op, .. } = job;
     let own = trace.with("path", path).with("comm", &**name);
     let bios = own.bios(op);
@@ -103,6 +103,10 @@ fn check_job(trace: &Rows, job: &Job, path: &str) {
         check_eq!(bios.linked("call", &calls).sum("bytes"), MIB, name);
     }
     match (job.direct, *op) {
+        // Newer kernels write a checksummed btrfs file through the cache, even with O_DIRECT.
+        (true, "write") if kind == "btrfs" && bios.distinct("origin") == ["writeback"] => {
+            check_eq!(bios.distinct("reason"), ["call"], name)
+        }
         (true, _) => check_eq!(bios.distinct("origin"), ["direct"], name),
         (false, "write") => check_eq!(bios.distinct("origin"), ["writeback"], name),
         _ => check_eq!(
@@ -140,7 +144,7 @@ fn every_route(lab: &Lab, kind: &str) {
         .record(&format!("--disk {}", volume.disk), &script)
         .trace();
     for job in &jobs {
-        check_job(&trace, job, &path(&job.name));
+        check_job(&trace, job, &path(&job.name), kind);
     }
 
     let copier = trace.with("comm", "copier");

@@ -82,26 +82,26 @@ fn a_cgroup_limit_is_throttling(lab: &Lab) {
     let device = disk.get("dev");
     let folder = if let Some(folder) = lab.cgroup_in("-t cgroup -O blkio") {
         lab.sh(&format!(
-            "echo {device} 100 >{folder}/blkio.throttle.write_iops_device"
+            "echo {device} 20 >{folder}/blkio.throttle.write_iops_device"
         ));
         folder
     } else {
         let (folder, _) = lab.cgroup();
         lab.sh(&format!(
-            "echo +io >{folder}/../cgroup.subtree_control; echo {device} wiops=100 >{folder}/io.max"
+            "echo +io >{folder}/../cgroup.subtree_control; echo {device} wiops=20 >{folder}/io.max"
         ));
         folder
     };
     let script = format!(
-        "echo $$ >{folder}/cgroup.procs; workload name limited open wd {disk} write plain 200 4k"
+        "echo $$ >{folder}/cgroup.procs; workload name limited open wd {disk} write plain 40 4k"
     );
     let trace = lab
         .record(&format!("--disk {disk}"), &script)
         .trace()
         .with("comm", "limited");
     let calls = trace.calls("write");
-    check_eq!(calls.totals(), (200, 800 * KIB));
-    check_eq!(trace.requests("write").totals(), (200, 800 * KIB));
+    check_eq!(calls.totals(), (40, 160 * KIB));
+    check_eq!(trace.requests("write").totals(), (40, 160 * KIB));
     check_parts_add_up(&calls, "latency_ns");
     let total = calls.sum("latency_ns");
     check_in!(total, 1500 * MS..);
