@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use model::{Device, Disk, Granularity, Partition, text};
+use rustc_hash::FxHashMap;
 
 use crate::nvme;
 
@@ -111,14 +112,76 @@ pub fn all(ask_drive: bool) -> Vec<Rc<Disk>> {
         .collect()
 }
 
-/// A disk that appeared after the start. One that has gone again is known by its number.
-pub fn by_number(device: Device) -> Disk {
-    let folder = fs::canonicalize(format!("/sys/dev/block/{device}")).ok();
-    folder
-        .and_then(|folder| describe(&folder, false))
-        .unwrap_or_else(|| Disk {
-            name: device.to_string(),
-            device,
-            ..Disk::default()
-        })
+/// The kernel counts up each time a disk is added or its medium changes.
+fn sequence(device: Device) -> Option<String> {
+    attribute(Path::new(&format!("/sys/dev/block/{device}")), "diskseq")
+}
+
+struct Seen {
+    disk: Rc<Disk>,
+    sequence: Option<String>,
+    checked_in: u64,
+}
+
+/// Disks by number. A number may pass from one disk to another while tracing goes on.
+pub struct Catalogue {
+    seen: FxHashMap<u32, Seen>,
+    round: u64,
+}
+
+impl Catalogue {
+    pub fn new(disks: &[Rc<Disk>]) -> Self {
+        let seen = |disk: &Rc<Disk>| Seen {
+            disk: disk.clone(),
+            sequence: sequence(disk.device),
+            checked_in: 0,
+        };
+        Self {
+            seen: disks
+                .iter()
+                .map(|disk| (disk.device.0, seen(disk)))
+                .collect(),
+            round: 0,
+        }
+    }
+
+    /// Has each disk looked at again, at its next use.
+    pub fn doubt(&mut self) {
+        self.round += 1;
+    }
+
+    #[inline(always)]
+    pub fn get(&mut self, number: u32) -> Rc<Disk> {
+        match self.seen.get(&number) {
+            Some(seen) if seen.checked_in == self.round => seen.disk.clone(),
+            _ => self.check(Device(number)),
+        }
+    }
+
+    /// A disk that has gone keeps what was known of it, or else is known by its number.
+    #[cold]
+    fn check(&mut self, device: Device) -> Rc<Disk> {
+        let seen = self.seen.entry(device.0).or_insert_with(|| Seen {
+            disk: Rc::new(Disk {
+                name: device.to_string(),
+                device,
+                ..Disk::default()
+            }),
+            sequence: None,
+            checked_in: 0,
+        });
+        seen.checked_in = self.round;
+        let sequence = sequence(device);
+        if sequence != seen.sequence
+            && let Ok(folder) = fs::canonicalize(format!("/sys/dev/block/{device}"))
+            && (seen.sequence.is_none() || attribute(&folder, "size").is_some_and(|it| it != "0"))
+            && let Some(disk) = describe(&folder, false)
+        {
+            seen.sequence = sequence;
+            if disk != *seen.disk {
+                seen.disk = Rc::new(disk);
+            }
+        }
+        seen.disk.clone()
+    }
 }

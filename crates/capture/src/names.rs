@@ -6,7 +6,7 @@ use std::rc::Rc;
 use model::{Device, Disk, File, FileKind, Inode, Known, Stack, Task, text};
 use rustc_hash::FxHashMap;
 
-use crate::disks;
+use crate::disks::Catalogue;
 use crate::symbols::Symbols;
 use crate::wire::{self, name_flag, task_bit};
 
@@ -58,7 +58,7 @@ pub struct Names {
     tasks: Recent<u32, Task>,
     files: Recent<u64, File>,
     stacks: Recent<u64, Stack>,
-    disks: FxHashMap<u32, Rc<Disk>>,
+    pub disks: Catalogue,
     symbols: Option<Symbols>,
     /// Uses of an id whose name never arrived, or has been forgotten.
     pub unnamed: u64,
@@ -95,15 +95,11 @@ fn kind_of(mode: u16) -> FileKind {
 
 impl Names {
     pub fn new(disks: &[Rc<Disk>]) -> Self {
-        let disks = disks
-            .iter()
-            .map(|disk| (disk.device.0, disk.clone()))
-            .collect();
         Self {
             tasks: Recent::new(),
             files: Recent::new(),
             stacks: Recent::new(),
-            disks,
+            disks: Catalogue::new(disks),
             symbols: None,
             unnamed: 0,
         }
@@ -214,9 +210,6 @@ impl Names {
 
     #[inline(always)]
     pub fn disk(&mut self, number: u32) -> Rc<Disk> {
-        self.disks
-            .entry(number)
-            .or_insert_with(|| Rc::new(disks::by_number(Device(number))))
-            .clone()
+        self.disks.get(number)
     }
 }

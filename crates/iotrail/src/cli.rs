@@ -44,7 +44,7 @@ pub fn with_options<T: Args>(command: Command) -> Command {
     }
 }
 
-fn root() -> Command {
+pub fn root() -> Command {
     let mut commands: Vec<_> = TOOLS.iter().map(|tool| (tool.group, view(tool))).collect();
     commands.extend(ACTIONS.iter().map(|it| (it.group, (it.command)())));
     let template = format!(

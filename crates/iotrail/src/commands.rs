@@ -4,7 +4,7 @@ use clap::{ArgMatches, Command};
 use model::Result;
 
 use crate::cli::with_options;
-use crate::{doctor, options, record};
+use crate::{completions, doctor, manual, options, record};
 
 pub struct Action {
     pub name: &'static str,
@@ -35,4 +35,6 @@ const SET_UP: &str = "Set-up";
 pub const ACTIONS: &[Action] = &[
     action!(RECORDINGS, record, "Save a recording, for any view to read later"),
     action!(SET_UP, doctor, "What works on this kernel, and the remedies"),
+    action!(SET_UP, completions, "Print a completion script for a shell"),
+    action!(SET_UP, manual, "Write the man pages into a directory"),
 ];

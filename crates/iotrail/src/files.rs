@@ -1,15 +1,18 @@
 //! Creating files as root, in directories that others may be able to write to.
 
-use std::fs::{self, File, OpenOptions};
+mod links;
+
+use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, fchown};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, fchown};
 use std::path::Path;
 
 use model::{Error, Result};
-use rustix::fs::{Access, AtFlags, CWD, OFlags, accessat};
-use rustix::io::Errno;
+use rustix::fs::{Access, AtFlags, OFlags, accessat};
 use rustix::process::geteuid;
+
+use self::links::Place;
 
 /// Whether `path` stands for standard input or output.
 pub fn is_standard(path: &Path) -> bool {
@@ -31,20 +34,11 @@ fn sudo_id(name: &str) -> Option<u32> {
 }
 
 /// A new file that belongs to the user who ran sudo.
-fn create_new(path: &Path, mode: u32) -> io::Result<File> {
-    let mut options = OpenOptions::new();
-    let file = options.write(true).create_new(true).mode(mode).open(path)?;
+fn create_new(place: &Place, mode: u32) -> io::Result<File> {
+    let file = place.open_to_write(OFlags::CREATE | OFlags::EXCL, mode)?;
     // Some file systems have no owners, and the file is of use all the same.
     let _ = fchown(&file, sudo_id("SUDO_UID"), sudo_id("SUDO_GID"));
     Ok(file)
-}
-
-fn no_follow() -> OpenOptions {
-    let mut options = OpenOptions::new();
-    options
-        .write(true)
-        .custom_flags(OFlags::NOFOLLOW.bits() as i32);
-    options
 }
 
 /// Opens what `--output` names.
@@ -52,14 +46,18 @@ pub fn create_output(path: Option<&Path>) -> Result<File> {
     let Some(path) = path.filter(|path| !is_standard(path)) else {
         return Ok(unbuffered(io::stdout())?);
     };
-    let trusted = [Some(0), Some(geteuid().as_raw()), sudo_id("SUDO_UID")];
-    let file = match fs::symlink_metadata(path) {
-        Err(_) => create_new(path, 0o666),
-        Ok(found) if !found.is_symlink() => no_follow().truncate(true).open(path),
-        Ok(link) if trusted.contains(&Some(link.uid())) => File::create(path),
-        Ok(_) => Err(io::Error::other("it is another user's symbolic link")),
+    let create = |(place, flags): (Place, OFlags)| match create_new(&place, 0o666) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+            place.open_to_write(flags | OFlags::TRUNC, 0)
+        }
+        created => created,
     };
+    let file = Place::of(path).and_then(Place::followed).and_then(create);
     file.map_err(|error| cannot_write(path, error))
+}
+
+pub fn remove(path: &Path) -> io::Result<()> {
+    Place::of(path)?.remove()
 }
 
 pub fn check_distinct(input: &Path, output: Option<&Path>) -> Result<()> {
@@ -90,14 +88,15 @@ pub fn inspect_recording(path: &Path, force: bool) -> Result<Target> {
     if is_standard(path) {
         return Ok(Target::Stream);
     }
+    let place = Place::of(path).map_err(|error| match error.kind() {
+        ErrorKind::NotFound => cannot_write(path, "its directory does not exist"),
+        _ => cannot_write(path, error),
+    })?;
     let kind = match fs::symlink_metadata(path) {
         Ok(found) => found.file_type(),
         Err(error) if error.kind() == ErrorKind::NotFound => {
-            let parent = path.parent().filter(|it| !it.as_os_str().is_empty());
-            let parent = parent.unwrap_or(Path::new("."));
-            return match accessat(CWD, parent, Access::WRITE_OK, AtFlags::EACCESS) {
+            return match accessat(&place.directory, ".", Access::WRITE_OK, AtFlags::EACCESS) {
                 Ok(()) => Ok(Target::Nothing),
-                Err(Errno::NOENT) => Err(cannot_write(path, "its directory does not exist")),
                 Err(error) => Err(cannot_write(path, error)),
             };
         }
@@ -116,11 +115,12 @@ pub fn inspect_recording(path: &Path, force: bool) -> Result<Target> {
 
 /// An old file is unlinked, not truncated, so that its mode and its other links do not carry over.
 pub fn create_recording(path: &Path, target: Target) -> Result<File> {
-    let file = match target {
+    let create = |place: Place| match target {
         Target::Stream if is_standard(path) => unbuffered(io::stdout()),
-        Target::Stream => no_follow().open(path),
-        Target::OldFile => fs::remove_file(path).and_then(|()| create_new(path, 0o600)),
-        Target::Nothing => create_new(path, 0o600),
+        Target::Stream => place.open_to_write(OFlags::NOFOLLOW, 0),
+        Target::OldFile => place.remove().and_then(|()| create_new(&place, 0o600)),
+        Target::Nothing => create_new(&place, 0o600),
     };
+    let file = Place::of(path).and_then(create);
     file.map_err(|error| cannot_write(path, error))
 }

@@ -3,9 +3,11 @@
 mod child;
 mod cli;
 mod commands;
+mod completions;
 mod doctor;
 mod files;
 mod live;
+mod manual;
 mod options;
 mod record;
 mod replay;

@@ -1,5 +1,9 @@
 //! CPU time per I/O of each mode, beside a peer. Throughput varies too much to compare tracers by.
 
+pub mod calls;
+pub mod endurance;
+pub mod footprint;
+
 use std::collections::BTreeMap;
 use std::thread::sleep;
 use std::time::Duration;
@@ -55,15 +59,57 @@ fn cpu_ns(process: &Process) -> u64 {
         .sum()
 }
 
-fn measure(lab: &Lab, disk: &Disk, tracer: Process) -> Sample {
-    let before = (programs(&tracer), cpu_ns(&tracer));
-    let (_, stat) = disk.during(|| {
-        lab.sh(&format!(
-            "fio --name=bench --filename={disk} --rw=randread --bs=4k --direct=1 --ioengine=libaio \
-            --iodepth=32 --norandommap --io_size={} --minimal",
-            IOS * 4096
-        ))
+/// Its CPU time once it has worked through its buffers.
+fn caught_up_cpu_ns(tracer: &Process) -> u64 {
+    let mut cpu = cpu_ns(tracer);
+    wait_until("the tracer to catch up", || {
+        sleep(Duration::from_millis(300));
+        let earlier = std::mem::replace(&mut cpu, cpu_ns(tracer));
+        cpu - earlier < 5_000_000
     });
+    cpu
+}
+
+/// A loop device over memory, and the load that is put on it.
+struct Bench {
+    lab: Lab,
+    disk: Disk,
+}
+
+impl Bench {
+    fn new() -> Self {
+        let lab = Lab::new();
+        lab.sh("head -c 256M /dev/zero >image");
+        let disk = lab.loop_over(&lab.path("image"), "256M");
+        Self { lab, disk }
+    }
+
+    fn load(&self, ios: u64, jobs: u64) -> String {
+        format!(
+            "fio --name=bench --filename={} --rw=randread --bs=4k --direct=1 --ioengine=libaio \
+            --iodepth=32 --norandommap --io_size={} --numjobs={jobs} --output=/dev/null",
+            self.disk,
+            ios / jobs * 4096
+        )
+    }
+
+    /// B.
+    fn peer_ns(&self) -> f64 {
+        let _statistics = self.lab.start("workload bpf-stats wait", "ready");
+        measure(self, start_peer(&self.lab, &self.disk), 1).total_ns()
+    }
+}
+
+impl Sample {
+    fn total_ns(&self) -> f64 {
+        self.bpf_ns + self.tracer_ns
+    }
+}
+
+fn measure(bench: &Bench, tracer: Process, jobs: u64) -> Sample {
+    let lab = &bench.lab;
+    let before = (programs(&tracer), cpu_ns(&tracer));
+    let (_, stat) = bench.disk.during(|| lab.sh(&bench.load(IOS, jobs)));
     let spent: Vec<u64> = programs(&tracer)
         .iter()
         .map(|(id, ns)| ns - before.0[id])
@@ -73,13 +119,7 @@ fn measure(lab: &Lab, disk: &Disk, tracer: Process) -> Sample {
         eprintln!("ns per I/O of each program, in the order of loading: {each:?}");
     }
     let bpf: u64 = spent.iter().sum();
-    // The tracer may still be working through its buffers.
-    let mut cpu = cpu_ns(&tracer);
-    wait_until("the tracer to catch up", || {
-        sleep(Duration::from_millis(300));
-        let earlier = std::mem::replace(&mut cpu, cpu_ns(&tracer));
-        cpu - earlier < 5_000_000
-    });
+    let cpu = caught_up_cpu_ns(&tracer);
     tracer.signal(Signal::INT);
     let ended = tracer.finish();
     assert!(
@@ -120,55 +160,59 @@ fn start_peer(lab: &Lab, disk: &Disk) -> Process {
     peer
 }
 
-fn median(samples: &[Sample], figure: impl Fn(&Sample) -> f64) -> f64 {
+fn median<T>(samples: &[T], figure: impl Fn(&T) -> f64) -> f64 {
     let mut figures: Vec<f64> = samples.iter().map(figure).collect();
     figures.sort_by(f64::total_cmp);
     figures[figures.len() / 2]
 }
 
 pub fn run(rounds: usize) {
-    let lab = Lab::new();
-    lab.sh("head -c 256M /dev/zero >image");
-    let disk = lab.loop_over(&lab.path("image"), "256M");
+    let bench = Bench::new();
+    let (lab, disk) = (&bench.lab, &bench.disk);
     let _statistics = lab.start("workload bpf-stats wait", "ready");
-    let mut results: Vec<_> = [PEER]
-        .into_iter()
-        .chain(MODES.map(|(name, _)| name))
-        .map(|name| (name, Vec::new()))
+    let only = env::var("MODE").ok();
+    let is_wanted = |name| only.as_ref().is_none_or(|only| only == name);
+    let modes = MODES.into_iter().filter(|(name, _)| is_wanted(*name));
+    // For each mode, the samples with one job and with two.
+    let mut results: Vec<_> = std::iter::once((PEER, ""))
+        .chain(modes)
+        .map(|mode| (mode, [Vec::new(), Vec::new()]))
         .collect();
     for round in 1..=rounds {
         eprintln!("round {round} of {rounds}");
-        results[0]
-            .1
-            .push(measure(&lab, &disk, start_peer(&lab, &disk)));
-        for ((_, samples), (_, arguments)) in results[1..].iter_mut().zip(MODES) {
-            samples.push(measure(
-                &lab,
-                &disk,
-                lab.tracer(&format!("{arguments} --disk {disk} >output")),
-            ));
+        for ((name, arguments), by_jobs) in &mut results {
+            for (samples, jobs) in by_jobs.iter_mut().zip(1..) {
+                let tracer = match *name {
+                    PEER => start_peer(lab, disk),
+                    _ => lab.tracer(&format!("{arguments} --disk {disk} >output")),
+                };
+                samples.push(measure(&bench, tracer, jobs));
+            }
         }
     }
 
-    let total = |sample: &Sample| sample.bpf_ns + sample.tracer_ns;
-    let peer = median(&results[0].1, total);
+    let peer = median(&results[0].1[0], Sample::total_ns);
     println!(
         "Linux {}, {IOS} I/Os a run, medians of {rounds}, per I/O\n",
         lab.sh("uname -r")
     );
     println!(
-        "| Mode | BPF ns | Tracer ns | Total ns | Ratio to B | Output bytes | Runs with drops |"
+        "| Mode | BPF ns | Tracer ns | Total ns | Ratio to B | Two jobs to one | Output bytes | Runs with drops |"
     );
-    println!("|---|--:|--:|--:|--:|--:|--:|");
-    for (name, samples) in &results {
+    println!("|---|--:|--:|--:|--:|--:|--:|--:|");
+    for ((name, _), [one, two]) in &results {
+        let total = median(one, Sample::total_ns);
         println!(
-            "| {name} | {:.0} | {:.0} | {:.0} | {:.2} | {:.1} | {} |",
-            median(samples, |sample| sample.bpf_ns),
-            median(samples, |sample| sample.tracer_ns),
-            median(samples, total),
-            median(samples, total) / peer,
-            median(samples, |sample| sample.output_bytes),
-            samples.iter().filter(|sample| sample.dropped).count(),
+            "| {name} | {:.0} | {:.0} | {total:.0} | {:.2} | {:.2} | {:.1} | {} |",
+            median(one, |sample| sample.bpf_ns),
+            median(one, |sample| sample.tracer_ns),
+            total / peer,
+            median(two, Sample::total_ns) / total,
+            median(one, |sample| sample.output_bytes),
+            one.iter()
+                .chain(two)
+                .filter(|sample| sample.dropped)
+                .count(),
         );
     }
 }

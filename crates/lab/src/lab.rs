@@ -199,6 +199,10 @@ impl Process {
         self.child.id()
     }
 
+    pub fn is_running(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_none()
+    }
+
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
@@ -210,9 +214,7 @@ impl Process {
 
     pub fn finish(mut self) -> Outcome {
         self.release();
-        wait_until("a program to end", || {
-            self.child.try_wait().unwrap().is_some()
-        });
+        wait_until("a program to end", || !self.is_running());
         let mut stderr = String::new();
         self.stderr.read_to_string(&mut stderr).unwrap();
         Outcome {

@@ -14,8 +14,27 @@ mod tracer;
 use std::env;
 use std::process::ExitCode;
 
-const USAGE: &str = "usage: iotrail-lab test [FILTER] | bench [ROUNDS] | fixtures FOLDER
-IOTRAIL names the binary to test; by default, the one beside this program.";
+/// A name, a function, and how many rounds or seconds it runs unless told.
+type Benchmark = (&'static str, fn(usize), usize);
+
+const BENCHMARKS: &[Benchmark] = &[
+    ("block", bench::run, 7),
+    ("calls", bench::calls::run, 5),
+    ("footprint", bench::footprint::run, 9),
+    ("sustain", bench::endurance::sustain, 60),
+    ("soak", bench::endurance::soak, 600),
+];
+
+fn usage() -> ExitCode {
+    let names: Vec<&str> = BENCHMARKS.iter().map(|benchmark| benchmark.0).collect();
+    eprintln!(
+        "usage: iotrail-lab test [FILTER] | bench NAME [ROUNDS or SECONDS] | fixtures FOLDER
+NAME is one of: {}.
+IOTRAIL names the binary to test; by default, the one beside this program.",
+        names.join(", ")
+    );
+    ExitCode::from(2)
+}
 
 fn main() -> ExitCode {
     if !rustix::process::geteuid().is_root() {
@@ -25,13 +44,17 @@ fn main() -> ExitCode {
     let arguments: Vec<String> = env::args().skip(1).collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["test", ..] => return suite::run(&arguments),
-        ["bench"] => bench::run(7),
-        ["bench", rounds] => bench::run(rounds.parse().expect("ROUNDS is a number")),
-        ["fixtures", folder] => fixtures::make(folder),
-        _ => {
-            eprintln!("{USAGE}");
-            return ExitCode::from(2);
+        ["bench", name, ref count @ ..] => {
+            let Some((_, run, default)) = BENCHMARKS.iter().find(|it| it.0 == name) else {
+                return usage();
+            };
+            match count.first().map_or(Ok(*default), |count| count.parse()) {
+                Ok(count @ 1..) => run(count),
+                _ => return usage(),
+            }
         }
+        ["fixtures", folder] => fixtures::make(folder),
+        _ => return usage(),
     }
     ExitCode::SUCCESS
 }

@@ -47,11 +47,15 @@ mod alignment;
 mod caches;
 mod containers;
 mod devices;
+mod faults;
 mod files;
+mod flight;
 mod fstools;
 mod functions;
 mod loss;
 mod owner;
+mod packages;
+mod privileges;
 mod programs;
 mod reads;
 mod recording;
@@ -68,6 +72,9 @@ const TOPICS: &[(&str, &[Test])] = &[
     ("reads", reads::TESTS),
     ("requests", requests::TESTS),
     ("recording", recording::TESTS),
+    ("flight", flight::TESTS),
+    ("privileges", privileges::TESTS),
+    ("packages", packages::TESTS),
     ("running", running::TESTS),
     ("loss", loss::TESTS),
     ("owner", owner::TESTS),
@@ -83,6 +90,7 @@ const TOPICS: &[(&str, &[Test])] = &[
     ("caches", caches::TESTS),
     ("functions", functions::TESTS),
     ("alignment", alignment::TESTS),
+    ("faults", faults::TESTS),
     ("startup", startup::TESTS),
 ];
 

@@ -9,6 +9,8 @@
 #include <pthread.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
+#include <time.h>
 
 struct state state = {.fd = -1, .depth = 1};
 
@@ -126,6 +128,18 @@ static void create_files(char **args)
 	}
 }
 
+static void fork_writers(char **args)
+{
+	for (long i = 0; i < number(args[0]); i++) {
+		if (!MUST(fork()))
+			_exit(pwrite(state.fd, state.buffer, 4096, i * 4096) != 4096);
+		if (i >= 16)
+			MUST(wait(NULL));
+	}
+	while (wait(NULL) > 0)
+		;
+}
+
 static void discard(char **args)
 {
 	long range[] = {state.offset, number(args[0])};
@@ -178,6 +192,29 @@ static void enable_bpf_stats(char **args)
 	memset(&attr, 0, sizeof(attr));
 	attr.enable_stats.type = BPF_STATS_RUN_TIME;
 	MUST(syscall(SYS_bpf, BPF_ENABLE_STATS, &attr, sizeof(attr)));
+}
+
+static void attach_empty_program(char **args)
+{
+	struct bpf_insn returns[] = {{.code = BPF_ALU64 | BPF_MOV}, {.code = BPF_JMP | BPF_EXIT}};
+	union bpf_attr attr;
+	memset(&attr, 0, sizeof(attr));
+	attr.prog_type = BPF_PROG_TYPE_RAW_TRACEPOINT;
+	attr.insns = (unsigned long)returns;
+	attr.insn_cnt = COUNT_OF(returns);
+	attr.license = (unsigned long)"GPL";
+	int program = MUST(syscall(SYS_bpf, BPF_PROG_LOAD, &attr, sizeof(attr)));
+	memset(&attr, 0, sizeof(attr));
+	attr.raw_tracepoint.name = (unsigned long)args[0];
+	attr.raw_tracepoint.prog_fd = program;
+	MUST(syscall(SYS_bpf, BPF_RAW_TRACEPOINT_OPEN, &attr, sizeof(attr)));
+}
+
+static void print_clock(char **args)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &now);
+	printf("%lld\n", now.tv_sec * 1000000000LL + now.tv_nsec);
 }
 
 static void await_unloaded(char **args)
@@ -237,11 +274,14 @@ static const struct step {
 	{"close", 0, close_file, ""},
 	{"unlink", 1, unlink_file, "PATH"},
 	{"create", 1, create_files, "N: files of 3 bytes, in the current folder"},
+	{"fork-writers", 1, fork_writers, "N: children, each of which writes the next 4 KiB"},
 	{"discard", 1, discard, "BYTES"},
 	{"zero", 1, write_zeroes, "BYTES"},
 	{"page-out", 1, page_out, "BYTES: sent to swap"},
 	{"block-threads", 1, block_threads, "N: each waits in a read of one pipe"},
 	{"bpf-stats", 0, enable_bpf_stats, "time BPF programs while this process lives"},
+	{"bpf-empty", 1, attach_empty_program, "TRACEPOINT: attach a program that does nothing"},
+	{"clock", 0, print_clock, "print the CPU time used so far, in nanoseconds"},
 	{"await-unloaded", 1, await_unloaded, "ID: fail unless that BPF program soon goes"},
 	{"ready", 0, announce, "say so on standard error"},
 	{"wait", 0, await_input_end, "say ready, and go on when standard input ends"},

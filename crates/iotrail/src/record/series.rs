@@ -78,7 +78,7 @@ impl Series {
             }
         }
         while self.made.len() > self.keep {
-            let _ = self.made.pop_front().map(fs::remove_file);
+            let _ = self.made.pop_front().map(|path| files::remove(&path));
         }
         Ok(())
     }
@@ -134,7 +134,7 @@ impl Series {
 
     fn remove_newest(&mut self) {
         if self.target != Target::Stream {
-            let _ = self.made.pop_back().map(fs::remove_file);
+            let _ = self.made.pop_back().map(|path| files::remove(&path));
         }
     }
 
@@ -154,6 +154,9 @@ impl Series {
 
 #[test]
 fn numbers_go_before_the_extension() {
-    assert_eq!(numbered(Path::new("a/run.iotrail"), 2), Path::new("a/run.2.iotrail"));
+    assert_eq!(
+        numbered(Path::new("a/run.iotrail"), 2),
+        Path::new("a/run.2.iotrail")
+    );
     assert_eq!(numbered(Path::new("run"), 1), Path::new("run.1"));
 }

@@ -1,7 +1,7 @@
 //! The page cache: hits, misses, readahead and write-back, counted in pages.
 
 use super::{KIB, MIB};
-use crate::lab::Lab;
+use crate::lab::{Lab, in_guest};
 use crate::rows::{Rows, number};
 
 tests!(
@@ -10,29 +10,31 @@ tests!(
     write_back_and_buffers
 );
 
-const PAGES: u64 = 16384;
-
 fn counts(rows: &Rows) -> [u64; 3] {
     ["hits", "misses", "dirtied"].map(|key| rows.sum(key))
 }
 
 fn hits_misses_and_readahead(lab: &Lab) {
+    // Emulation is slow.
+    let mib = if in_guest() { 16 } else { 64 };
+    let pages = mib * 256;
     let volumes = ["ext4", "xfs"].map(|kind| lab.volume(kind));
     let mut script = String::new();
     for volume in &volumes {
-        lab.cold_files(&[format!("{volume}/big")], 64 * KIB);
+        lab.cold_files(&[format!("{volume}/big")], mib * KIB);
         lab.cold_files(
             &["whole", "part", "mapped"].map(|name| format!("{volume}/{name}")),
-            16 * KIB,
+            mib * KIB / 4,
         );
         script += &format!(
             "cd {volume}
-            workload name small open r big read plain {PAGES} 4k evict name large at 0 read plain 64 1m
-            workload name writer open w new write plain 64 1m &
-            workload name again open r big read plain 64 1m name direct open rd big read plain 1 1m; wait $!
+            workload name small open r big read plain {pages} 4k evict name large at 0 read plain {mib} 1m
+            workload name writer open w new write plain {mib} 1m &
+            workload name again open r big read plain {mib} 1m name direct open rd big read plain 1 1m; wait $!
             fsload half big
-            workload name whole open r whole read plain 256 64k open r part read plain 16 64k
-            fsload faults mapped; fsload faults mapped; rm new\n"
+            workload name whole open r whole read plain {} 64k open r part read plain 16 64k
+            fsload faults mapped; fsload faults mapped; rm new\n",
+ mib * 4
         );
     }
     let recording = lab.record("--layers cache,faults,mounts --buffer-size 32M", &script);
@@ -47,22 +49,24 @@ fn hits_misses_and_readahead(lab: &Lab) {
                 .with("comm", comm)
                 .with("path", format!("{volume}/{name}"))
         };
-        check_eq!(counts(&of("small", "big")), [0, PAGES, 0], volume.folder);
-        check_eq!(counts(&of("large", "big")), [0, PAGES, 0], volume.folder);
-        check_eq!(counts(&of("again", "big")), [PAGES, 0, 0], volume.folder);
-        check_eq!(counts(&of("writer", "new")), [0, 0, PAGES], volume.folder);
+        check_eq!(counts(&of("small", "big")), [0, pages, 0], volume.folder);
+        check_eq!(counts(&of("large", "big")), [0, pages, 0], volume.folder);
+        check_eq!(counts(&of("again", "big")), [pages, 0, 0], volume.folder);
+        check_eq!(counts(&of("writer", "new")), [0, 0, pages], volume.folder);
         check_eq!(counts(&of("direct", "big")), [0, 0, 0], volume.folder);
         check_eq!(
             counts(&of("half", "big")),
-            [PAGES / 2, PAGES / 2, 0],
+            [pages / 2, pages / 2, 0],
             volume.folder
         );
         check_eq!(counts(&of("faults", "mapped")), [16, 16, 0], volume.folder);
-        check_eq!(
-            ["small", "half"].map(|comm| of(comm, "big").sum("readahead_misses")),
-            [PAGES - 1, 0],
+        // Only the first page is read on demand, but Linux 6.1 may restart an early window on XFS.
+        check_in!(
+            of("small", "big").sum("readahead_misses"),
+            pages - 2..pages,
             volume.folder
         );
+        check_eq!(of("half", "big").sum("readahead_misses"), 0, volume.folder);
 
         let resident = |name| {
             lab.sh(&format!("fsload resident {volume}/{name}"))
@@ -78,15 +82,15 @@ fn hits_misses_and_readahead(lab: &Lab) {
 
         let mount = overview.with("mount", &*volume.folder);
         let fetched =
-            (2 * PAGES + PAGES / 2 + 4096 + resident("part") + resident("mapped")) * 4 * KIB;
+            (2 * pages + pages / 2 + pages / 4 + resident("part") + resident("mapped")) * 4 * KIB;
         let figures = ["read_bytes", "written_bytes", "hits", "misses"].map(|key| mount.sum(key));
         check_eq!(
             figures,
             [
-                (4 * 64 + 1 + 16 + 1) * MIB,
-                64 * MIB,
-                PAGES * 3 / 2 + 16,
-                PAGES * 5 / 2 + 4096 + 256 + 16
+                (4 * mib + 1 + mib / 4 + 1) * MIB,
+                mib * MIB,
+                pages * 3 / 2 + 16,
+                pages * 5 / 2 + pages / 4 + 256 + 16
             ]
         );
         // The file system may read a little of its own.
@@ -117,7 +121,7 @@ fn hits_misses_and_readahead(lab: &Lab) {
     let xfs = &volumes[1];
     let live = lab.live(
         &format!("cachestat --path {xfs}"),
-        &format!("workload open r {xfs}/whole evict read plain 16 1m at 0 read plain 8 1m"),
+        &format!("workload open r {xfs}/big evict read plain 16 1m at 0 read plain 8 1m"),
     );
     check_eq!(
         counts(&live.clone().lossless().of("cache")),
