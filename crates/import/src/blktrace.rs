@@ -120,24 +120,28 @@ impl Member {
     #[inline]
     fn advance(&mut self, facts: &mut Facts) -> io::Result<Option<u64>> {
         self.unread.start += self.next.payload.end;
-        let mut is_lost = false;
+        let (mut has_skipped, mut has_garbage) = (false, false);
         loop {
             self.fill()?;
             let bytes = &self.buffer[self.unread.clone()];
+            // blktrace may leave zeros at the end of a file, in space that it reserved.
+            let is_used = |bytes: &[u8]| bytes.iter().any(|byte| *byte != 0);
             match header(bytes) {
                 Some(next) if next.payload.end <= bytes.len() => {
+                    facts.loss.damaged_frames += u64::from(has_skipped);
                     self.next = next;
                     return Ok(Some(self.next.time_ns));
                 }
                 None if bytes.len() >= MAX_HEADER_BYTES => {
-                    facts.loss.damaged_frames += u64::from(!is_lost);
-                    is_lost = true;
                     // The byte that both orders have is the magic's second or third.
                     let marker = memchr::memchr(0x74, &bytes[3..]);
-                    self.unread.start += marker.unwrap_or(bytes.len() - 4) + 1;
+                    let skipped = marker.unwrap_or(bytes.len() - 4) + 1;
+                    (has_skipped, has_garbage) = (true, has_garbage || is_used(&bytes[..skipped]));
+                    self.unread.start += skipped;
                 }
                 _ => {
-                    facts.loss.cut |= (!bytes.is_empty() && !is_lost) || self.cut.get();
+                    facts.loss.damaged_frames += u64::from(has_garbage);
+                    facts.loss.cut |= (is_used(bytes) && !has_garbage) || self.cut.get();
                     return Ok(None);
                 }
             }

@@ -4,6 +4,7 @@ use clap::{ArgMatches, Command};
 use model::Result;
 
 use crate::cli::with_options;
+use crate::{export, query};
 use crate::{completions, doctor, manual, options, record};
 
 pub struct Action {
@@ -34,6 +35,8 @@ const SET_UP: &str = "Set-up";
 #[rustfmt::skip]
 pub const ACTIONS: &[Action] = &[
     action!(RECORDINGS, record, "Save a recording, for any view to read later"),
+    action!(RECORDINGS, query, "Run SQL over a recording or another tool's trace"),
+    action!(RECORDINGS, export, "Convert one to SQLite, CSV, Parquet, Perfetto or an fio iolog"),
     action!(SET_UP, doctor, "What works on this kernel, and the remedies"),
     action!(SET_UP, completions, "Print a completion script for a shell"),
     action!(SET_UP, manual, "Write the man pages into a directory"),

@@ -1,6 +1,7 @@
 //! Creating files as root, in directories that others may be able to write to.
 
 mod links;
+mod staged;
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -13,6 +14,7 @@ use rustix::fs::{Access, AtFlags, OFlags, accessat};
 use rustix::process::geteuid;
 
 use self::links::Place;
+pub use self::staged::Staged;
 
 /// Whether `path` stands for standard input or output.
 pub fn is_standard(path: &Path) -> bool {
@@ -33,12 +35,15 @@ fn sudo_id(name: &str) -> Option<u32> {
     id.filter(|_| geteuid().is_root())
 }
 
+fn give_to_sudo_user(file: &File) {
+    // Some file systems have no owners, and the file is of use all the same.
+    let _ = fchown(file, sudo_id("SUDO_UID"), sudo_id("SUDO_GID"));
+}
+
 /// A new file that belongs to the user who ran sudo.
 fn create_new(place: &Place, mode: u32) -> io::Result<File> {
-    let file = place.open_to_write(OFlags::CREATE | OFlags::EXCL, mode)?;
-    // Some file systems have no owners, and the file is of use all the same.
-    let _ = fchown(&file, sudo_id("SUDO_UID"), sudo_id("SUDO_GID"));
-    Ok(file)
+    let file = place.open_to_write(OFlags::CREATE | OFlags::EXCL, mode);
+    file.inspect(give_to_sudo_user)
 }
 
 /// Opens what `--output` names.
@@ -61,6 +66,11 @@ pub fn remove(path: &Path) -> io::Result<()> {
 }
 
 pub fn check_distinct(input: &Path, output: Option<&Path>) -> Result<()> {
+    let files = crate::replay::paths(input);
+    files.iter().try_for_each(|file| check_one(file, output))
+}
+
+fn check_one(input: &Path, output: Option<&Path>) -> Result<()> {
     let input = if is_standard(input) {
         unbuffered(io::stdin()).and_then(|file| file.metadata())
     } else {

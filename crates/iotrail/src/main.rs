@@ -5,10 +5,13 @@ mod cli;
 mod commands;
 mod completions;
 mod doctor;
+mod export;
 mod files;
 mod live;
 mod manual;
 mod options;
+mod progress;
+mod query;
 mod record;
 mod replay;
 mod run;
@@ -58,11 +61,18 @@ fn show(view: &mut dyn View, matches: &ArgMatches) -> Result<u8> {
     let Some(input) = input else {
         let charge_submitter = filter.submitter;
         let mut tracer = live::Tracer::attach(filter, view.needs(), &scope, charge_submitter)?;
-        return present(view, &mut tracer, &scope, &destination);
+        let file = files::create_output(destination.output.as_deref())?;
+        return present(view, &mut tracer, &scope, &destination, file);
     };
     files::check_distinct(&input, destination.output.as_deref())?;
     let mut replay = replay::Replay::open(&input, filter, view.needs())?;
-    present(view, &mut replay, &scope, &destination)
+    replay.give_only(&view.needs());
+    let staged = files::Staged::output(destination.output.as_deref())?;
+    let outcome = present(view, &mut replay, &scope, &destination, staged.file()?);
+    if matches!(outcome, Ok(_) | Err(Error::CheckFailed(_))) {
+        staged.commit()?;
+    }
+    outcome
 }
 
 fn present(
@@ -70,10 +80,11 @@ fn present(
     feed: &mut dyn Feed,
     scope: &Scope,
     destination: &Destination,
+    file: std::fs::File,
 ) -> Result<u8> {
     let mut tables = view.tables();
     let loss_table = (destination.format == "json").then(status::loss_table);
     tables.extend(loss_table.clone());
-    let mut out = destination.open(&tables)?;
+    let mut out = destination.open_on(file, &tables);
     run::run(view, feed, scope.duration, &mut *out, loss_table.as_ref())
 }

@@ -1,6 +1,7 @@
 //! The options that commands share. Their ids have a prefix, to keep clear of each tool's own.
 
 use std::ffi::OsString;
+use std::fs::File;
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
@@ -17,7 +18,7 @@ pub fn from<T: FromArgMatches>(matches: &ArgMatches) -> T {
 
 #[derive(Args)]
 pub struct ViewOptions {
-    /// Read a recording instead of the kernel; `-` is standard input
+    /// Read a recording, or another tool's trace, instead of the kernel; `-` is standard input
     #[arg(
         id = "shared-input",
         long = "input",
@@ -65,7 +66,7 @@ pub struct Scope {
 
 #[derive(Args)]
 #[command(next_help_heading = "Filters (repeatable; one kind ORs, different kinds AND)")]
-struct Filters {
+pub struct Filters {
     /// Only I/O that this process owns
     #[arg(
         id = "shared-pid",
@@ -105,17 +106,25 @@ fn buffer_size(text: &str) -> std::result::Result<u64, String> {
 
 impl Scope {
     pub fn filter(&self) -> Filter {
-        let filters = &self.filters;
-        let decode = |path: &PathBuf| text::decode(path.as_os_str().as_encoded_bytes());
         Filter {
             follow_command: !self.command.is_empty() && !self.system_wide,
-            pids: filters.pids.clone(),
-            comms: filters.comms.clone(),
-            cgroups: filters.cgroups.clone(),
-            disks: filters.disks.clone(),
-            paths: filters.paths.iter().map(decode).collect(),
-            all_files: filters.all_files,
-            submitter: filters.submitter,
+            ..self.filters.filter()
+        }
+    }
+}
+
+impl Filters {
+    pub fn filter(&self) -> Filter {
+        let decode = |path: &PathBuf| text::decode(path.as_os_str().as_encoded_bytes());
+        Filter {
+            follow_command: false,
+            pids: self.pids.clone(),
+            comms: self.comms.clone(),
+            cgroups: self.cgroups.clone(),
+            disks: self.disks.clone(),
+            paths: self.paths.iter().map(decode).collect(),
+            all_files: self.all_files,
+            submitter: self.submitter,
         }
     }
 }
@@ -134,13 +143,16 @@ pub struct Destination {
 
 impl Destination {
     pub fn open(&self, tables: &[Table]) -> Result<Box<dyn Output>> {
+        Ok(self.open_on(files::create_output(self.output.as_deref())?, tables))
+    }
+
+    pub fn open_on(&self, file: File, tables: &[Table]) -> Box<dyn Output> {
         let format = match self.format.as_str() {
             "json" => Format::Json,
             "csv" => Format::Csv,
             _ => Format::Text,
         };
-        let file = files::create_output(self.output.as_deref())?;
         let is_terminal = file.is_terminal();
-        Ok(render::open(format, Box::new(file), is_terminal, tables))
+        render::open(format, crate::progress::writer(file), is_terminal, tables)
     }
 }

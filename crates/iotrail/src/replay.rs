@@ -1,69 +1,68 @@
-//! A recording as a feed. It does what the probes do when live: filter, and sum.
+//! A recording, or another tool's trace, as a feed. It does what the probes do when live:
+//! filter, and sum.
 
+mod input;
 mod scope;
+mod selection;
 
 use std::collections::VecDeque;
-use std::fs::File;
-use std::io::{self, BufReader, IsTerminal};
 use std::path::Path;
 use std::rc::Rc;
 
-use formats::Reader;
 use model::{
-    Disk, Error, FileKind, Filter, Info, Needs, Progress, Record, Result, Sieve, Source, Sum,
-    Tallier,
+    Disk, FileKind, Filter, Info, Loss, Needs, Partition, Progress, Record, Result, Sieve, Source,
+    Sum, Tallier,
 };
 
-use crate::files;
+use self::input::{Input, Kind};
+pub use self::input::paths;
+pub use self::selection::Selection;
 use crate::run::Feed;
 use crate::signals::Interrupt;
+use crate::status;
 
-type Recording = Reader<BufReader<File>>;
+/// As many as a disk can have.
+const MAX_PARTITIONS: usize = 256;
 
 pub struct Replay {
-    reader: Recording,
+    input: Input,
     /// The recording's own, narrowed by the filter that was asked for.
     info: Info,
     sieve: Sieve,
     tallier: Option<Tallier>,
     sums: Vec<Sum>,
+    gives_requests: bool,
     /// Records that have been read but are not yet due, and how far they reach.
     pending: VecDeque<Record>,
     ahead: Progress,
     time_ns: u64,
+    loss: Loss,
     interrupt: Interrupt,
     stopped: bool,
+    ended: bool,
 }
 
-fn open_recording(path: &Path) -> Result<Recording> {
-    let (name, file) = if files::is_standard(path) {
-        ("standard input".into(), files::unbuffered(io::stdin()))
-    } else {
-        (path.display().to_string(), File::open(path))
-    };
-    let file = file.map_err(|error| Error::Failed(format!("cannot read {name}: {error}")))?;
-    if file.is_terminal() {
-        return Err(Error::Usage(format!(
-            "{name} is a terminal; give --input a recording"
-        )));
-    }
-    Reader::open(BufReader::new(file), &name)
-}
-
-/// Adds the disks that appeared after the recording began.
+/// Adds the disks and partitions that the start of the file does not tell of.
 fn add_later_disks(path: &Path, disks: &mut Vec<Rc<Disk>>) -> Result<()> {
-    let mut reader = open_recording(path)?;
+    let mut input = Input::open(path)?;
     let mut records = Vec::new();
     loop {
-        let progress = reader.read(u64::MAX, &mut records)?;
+        let progress = input.read(&mut records)?;
         for record in records.drain(..) {
-            let disk = match record {
-                Record::Bio(bio) => bio.extent.disk,
-                Record::Request(request) => request.extent.disk,
+            let extent = match record {
+                Record::Bio(bio) => bio.extent,
+                Record::Request(request) => request.extent,
                 _ => continue,
             };
-            if !disks.contains(&disk) {
-                disks.push(disk);
+            let is_it = |disk: &Rc<Disk>| (disk.device, &disk.name) == (extent.disk.device, &extent.disk.name);
+            let index = disks.iter().position(is_it).unwrap_or(disks.len());
+            if index == disks.len() {
+                disks.push(extent.disk);
+            }
+            let (disk, device) = (&mut disks[index], extent.partition);
+            if !disk.devices().any(|known| known == device) && disk.partitions.len() < MAX_PARTITIONS {
+                let name = device.to_string();
+                Rc::make_mut(disk).partitions.push(Partition { name, device });
             }
         }
         if progress.ended {
@@ -74,28 +73,33 @@ fn add_later_disks(path: &Path, disks: &mut Vec<Rc<Disk>>) -> Result<()> {
 
 impl Replay {
     pub fn open(path: &Path, mut filter: Filter, needs: Needs) -> Result<Self> {
-        let reader = open_recording(path)?;
-        let is_file = !files::is_standard(path) && path.is_file();
-        let mut info = reader.info().clone();
+        let mut input = Input::open(path)?;
+        let is_file = input.size.is_some();
+        let mut info = input.source().info().clone();
         scope::respell(&mut filter);
         if is_file && filter.resolve_disks(&info.disks).is_err() {
             add_later_disks(path, &mut info.disks)?;
         }
         let sieve = Sieve::new(filter.clone(), &info.disks, needs.layers.others)?;
-        scope::check_recorded(&info, &filter, &needs)?;
+        match &input.kind {
+            Kind::Recording(_) => scope::check_recorded(&info, &filter, &needs)?,
+            Kind::Foreign(trace) => scope::check_imported(trace.format(), &info, &filter, &needs)?,
+        }
         scope::narrow(&mut info.filter, filter);
         Ok(Self {
-            reader,
+            input,
             info,
             sieve,
             tallier: (!needs.tallies.is_empty()).then(|| Tallier::new(&needs)),
             sums: Vec::new(),
+            gives_requests: true,
             pending: VecDeque::new(),
             ahead: Progress {
                 time_ns: 0,
                 ended: false,
             },
             time_ns: 0,
+            loss: Loss::default(),
             // A read from a pipe may block for ever, and then a signal must still end us.
             interrupt: if is_file {
                 Interrupt::catch()?
@@ -103,7 +107,24 @@ impl Replay {
                 Interrupt::default()
             },
             stopped: false,
+            ended: false,
         })
+    }
+
+    /// Leaves out the bios and requests that a view with these needs would not be shown.
+    pub fn give_only(&mut self, needs: &Needs) {
+        self.gives_requests = needs.layers.requests;
+        let uses_bios = needs.layers.bios
+            || self.info.filter.by_owner()
+            || self.tallier.as_ref().is_some_and(Tallier::needs_bios);
+        if let (Kind::Foreign(trace), false) = (&mut self.input.kind, uses_bios) {
+            trace.omit_bios();
+        }
+    }
+
+    /// Catches nothing if the input is a pipe.
+    pub fn interrupt(&self) -> Interrupt {
+        self.interrupt.clone()
     }
 
     fn pass(&mut self, mut record: Record, records: &mut Vec<Record>) {
@@ -119,10 +140,12 @@ impl Replay {
         match (&mut self.tallier, &record) {
             (Some(tallier), Record::Bio(bio)) => tallier.bio(bio),
             (Some(tallier), Record::Request(request)) => tallier.request(request, &mut self.sums),
+            (_, Record::Loss(loss)) => self.loss = *loss,
             _ => {}
         }
-        records.push(record);
-        records.extend(self.sums.drain(..).map(Record::Sum));
+        if self.gives_requests || !matches!(record, Record::Request(_)) {
+            records.push(record);
+        }
     }
 }
 
@@ -150,8 +173,13 @@ impl Source for Replay {
     /// Holds back the records from `until_ns` on, so that no sum spans two intervals.
     fn read(&mut self, until_ns: u64, records: &mut Vec<Record>) -> Result<Progress> {
         if self.stopped || self.interrupt.came() {
-            let rest = self.pending.drain(..);
-            records.extend(rest.filter(|record| matches!(record, Record::Loss(_))));
+            for record in self.pending.drain(..) {
+                if let Record::Loss(loss) = record {
+                    self.loss = loss;
+                    records.push(record);
+                }
+            }
+            self.ended = true;
             return Ok(Progress {
                 time_ns: self.time_ns,
                 ended: true,
@@ -159,7 +187,7 @@ impl Source for Replay {
         }
         if self.pending.is_empty() && !self.ahead.ended {
             let mut batch = Vec::from(std::mem::take(&mut self.pending));
-            self.ahead = self.reader.read(until_ns, &mut batch)?;
+            self.ahead = self.input.read(&mut batch)?;
             self.pending = batch.into();
         }
         let is_due = |record: &Record| record.time_ns().is_none_or(|time| time < until_ns);
@@ -169,15 +197,17 @@ impl Source for Replay {
                 self.pass(record, records);
             }
         }
+        records.extend(self.sums.drain(..).map(Record::Sum));
         let caught_up = self.pending.is_empty() && self.ahead.time_ns <= until_ns;
         self.time_ns = if caught_up {
             self.ahead.time_ns
         } else {
             until_ns
         };
+        self.ended = caught_up && self.ahead.ended;
         Ok(Progress {
             time_ns: self.time_ns,
-            ended: caught_up && self.ahead.ended,
+            ended: self.ended,
         })
     }
 
@@ -193,5 +223,14 @@ impl Source for Replay {
 impl Feed for Replay {
     fn stop(&mut self) {
         self.stopped = true;
+    }
+}
+
+/// The notes come last, after the counts of loss that they explain, and after any full screen.
+impl Drop for Replay {
+    fn drop(&mut self) {
+        if let (Kind::Foreign(trace), true) = (&self.input.kind, self.ended) {
+            trace.notes().iter().for_each(|note| status::warn(note));
+        }
     }
 }

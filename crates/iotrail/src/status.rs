@@ -6,6 +6,7 @@ use model::{Column, Error, Loss, Table, Value, text};
 
 /// Messages may hold traced names. A closed standard error is no reason to stop.
 pub fn say(message: &str) {
+    crate::progress::clear();
     let line = format!("{}\n", text::inert(message));
     let _ = io::stderr().write_all(line.as_bytes());
 }

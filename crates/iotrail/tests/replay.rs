@@ -188,7 +188,7 @@ fn mistakes_get_their_cause_and_status() {
     }
     assert_refused(run_on("/", "trace"), 1, "is a directory");
     assert_refused(run_on("/no/such", "trace"), 1, "No such file");
-    assert_refused(run_on(IOTRAIL, "trace"), 1, "not an iotrail recording");
+    assert_refused(run_on(IOTRAIL, "trace"), 1, "not a trace in a known format");
 }
 
 #[test]

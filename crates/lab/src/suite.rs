@@ -52,6 +52,7 @@ mod files;
 mod flight;
 mod fstools;
 mod functions;
+mod imports;
 mod loss;
 mod owner;
 mod packages;
@@ -91,6 +92,7 @@ const TOPICS: &[(&str, &[Test])] = &[
     ("functions", functions::TESTS),
     ("alignment", alignment::TESTS),
     ("faults", faults::TESTS),
+    ("imports", imports::TESTS),
     ("startup", startup::TESTS),
 ];
 

@@ -172,6 +172,8 @@ impl View for Biostat {
         let (mut loads, mut phases) = (Vec::new(), Vec::new());
         for (disk, load) in &disks {
             let disk = disk.as_deref().unwrap_or(OVERFLOW);
+            // With no issue seen, how long the device had its requests is unknown.
+            let over_time = |ns| over_time(ns).filter(|_| load.histograms[D2C].count() > 0);
             // A request counts when it completes, so it may bring time from the interval before.
             let utilisation = over_time(load.busy_ns).map(|share| share.min(1.0) * 100.0);
             loads.push(Vec::from(row![
@@ -184,7 +186,7 @@ impl View for Biostat {
                 over_time(load.histograms[D2C].total()),
                 load.histograms[DEPTH].percentile(100.0),
                 utilisation,
-                load.busy_ns,
+                (load.histograms[D2C].count() > 0).then_some(load.busy_ns),
                 start_ns,
                 end_ns
             ]));

@@ -28,6 +28,7 @@ mod sections;
 mod seeksize;
 mod shapes;
 mod stacks;
+pub mod tabulate;
 #[cfg(test)]
 mod tests;
 mod trace;

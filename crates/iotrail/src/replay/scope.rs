@@ -46,11 +46,36 @@ pub fn narrow(recorded: &mut Filter, asked: Filter) {
     recorded.submitter = asked.submitter;
 }
 
+fn wants_stacks(needs: &Needs) -> bool {
+    needs.layers.stacks || needs.tallies.iter().any(|it| it.by.contains(By::STACK))
+}
+
+/// A view of calls and requests together runs on the requests alone, and is told what is missing.
+pub fn check_imported(format: &str, info: &Info, asked: &Filter, needs: &Needs) -> Result<()> {
+    const RECORD: &str = "make a recording with `iotrail record`";
+    let mut wants = needs.layers;
+    let only_calls = wants.calls && (!wants.requests || !needs.only_ops.is_empty());
+    let (what, remedy) = match () {
+        () if only_calls || wants.extras().iter().any(|(_, wanted)| **wanted) => (
+            "calls, files or caches",
+            "use a block tool, `explain` or `trace`, or make a recording with `iotrail record`",
+        ),
+        () if wants_stacks(needs) && !info.layers.stacks => (
+            "stacks with symbols",
+            "use the text that `perf script` prints of `perf record -g`, or `iotrail record --stacks`",
+        ),
+        () if !asked.paths.is_empty() => ("paths for --path to match", RECORD),
+        () if !asked.cgroups.is_empty() => ("cgroups for --cgroup to match", RECORD),
+        () => return Ok(()),
+    };
+    Err(Error::Failed(format!("the input is {format}, which holds no {what}; {remedy}")))
+}
+
 /// An empty answer would pass for "no such I/O", when the truth is "not recorded".
 pub fn check_recorded(info: &Info, asked: &Filter, needs: &Needs) -> Result<()> {
     let (has, wants, recorded) = (info.layers, needs.layers, &info.filter);
     let sums = !needs.tallies.is_empty();
-    let stacks = wants.stacks || needs.tallies.iter().any(|it| it.by.contains(By::STACK));
+    let stacks = wants_stacks(needs);
     for (wanted, present, what, flag) in [
         (wants.calls, has.calls, "calls", ""),
         (wants.bios, has.bios, "bios", ""),

@@ -1,0 +1,196 @@
+//! A Perfetto trace: a track for each thread and disk, with arrows from call to bio to request.
+
+mod tracks;
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::rc::Rc;
+
+use model::link::OpenBios;
+use model::{Bio, Call, Layers, Loss, Needs, Output, Record, Request, Result, Table, Value, View};
+use rustc_hash::FxHashMap;
+
+use tracks::{Slice, Tracks};
+
+/// Past so many bios that wait for a request, or calls that have not ended, the oldest are let go.
+const MAX_OPEN: usize = 1 << 17;
+/// From one slice. More would only hide the others.
+const MAX_ARROWS: usize = 1 << 12;
+
+/// A bio is drawn once its requests are known, since its slice must name their arrows.
+struct OpenBio {
+    bio: Rc<Bio>,
+    arrow_in: Option<u64>,
+    arrows_out: Vec<u64>,
+    end_ns: Option<u64>,
+}
+
+pub struct Perfetto {
+    tracks: Tracks,
+    links: OpenBios,
+    /// By id, which grows with time.
+    bios: BTreeMap<u64, OpenBio>,
+    calls: FxHashMap<u64, Vec<u64>>,
+    last_arrow: u64,
+}
+
+fn add_arrow(last_arrow: &mut u64, from: &mut Vec<u64>) -> Option<u64> {
+    (from.len() < MAX_ARROWS).then(|| {
+        *last_arrow += 1;
+        from.push(*last_arrow);
+        *last_arrow
+    })
+}
+
+impl Perfetto {
+    pub fn new(file: File) -> Self {
+        Self {
+            tracks: Tracks::new(file),
+            links: OpenBios::default(),
+            bios: BTreeMap::new(),
+            calls: FxHashMap::default(),
+            last_arrow: 0,
+        }
+    }
+
+    fn call(&mut self, call: &Call) -> io::Result<()> {
+        let details = [
+            ("id", call.id.into()),
+            ("syscall", call.syscall.word().into()),
+            ("path", Value::path(&call.file)),
+            ("offset", call.offset.into()),
+            ("bytes", call.bytes.into()),
+            ("error", call.error.filter(|errno| *errno != 0).into()),
+        ];
+        let slice = Slice {
+            category: "call",
+            name: call.op.word(),
+            start_ns: call.start_ns,
+            end_ns: call.latency_ns.map(|ns| call.start_ns.saturating_add(ns)),
+            details: &details,
+            arrows_in: &[],
+            arrows_out: &self.calls.remove(&call.id).unwrap_or_default(),
+        };
+        self.tracks.call(&call.task, &slice)
+    }
+
+    fn open_bio(&mut self, bio: Bio) -> io::Result<()> {
+        if self.calls.len() >= MAX_OPEN {
+            let recent = self.last_arrow.saturating_sub(MAX_OPEN as u64 / 2);
+            self.calls.retain(|_, arrows| arrows.last() > Some(&recent));
+        }
+        let source = match bio.parent.and_then(|parent| self.bios.get_mut(&parent)) {
+            Some(above) => Some(&mut above.arrows_out),
+            None => bio.blame.call.map(|call| self.calls.entry(call).or_default()),
+        };
+        let open = OpenBio {
+            arrow_in: source.and_then(|arrows| add_arrow(&mut self.last_arrow, arrows)),
+            bio: Rc::new(bio),
+            arrows_out: Vec::new(),
+            end_ns: None,
+        };
+        self.links.open(open.bio.clone());
+        self.bios.insert(open.bio.id, open);
+        self.draw_oldest_bios(MAX_OPEN)
+    }
+
+    fn draw_oldest_bios(&mut self, keep: usize) -> io::Result<()> {
+        while self.bios.len() > keep
+            && let Some((_, open)) = self.bios.pop_first()
+        {
+            self.draw_bio(&open)?;
+        }
+        Ok(())
+    }
+
+    fn draw_bio(&mut self, open: &OpenBio) -> io::Result<()> {
+        let Bio { extent, blame, .. } = &*open.bio;
+        let details = [
+            ("id", open.bio.id.into()),
+            ("origin", blame.origin.map(|origin| origin.word()).into()),
+            ("pid", Value::pid(&blame.owner)),
+            ("comm", Value::comm(&blame.owner)),
+            ("path", Value::path(&blame.file)),
+            ("sector", extent.sector.into()),
+            ("bytes", extent.bytes.into()),
+        ];
+        let slice = Slice {
+            category: "bio",
+            name: extent.op.word(),
+            start_ns: open.bio.queued_ns,
+            end_ns: open.end_ns.filter(|end_ns| *end_ns > open.bio.queued_ns),
+            details: &details,
+            arrows_in: open.arrow_in.as_slice(),
+            arrows_out: &open.arrows_out,
+        };
+        self.tracks.block(&extent.disk, "bios", &slice)
+    }
+
+    fn request(&mut self, request: &Request) -> io::Result<()> {
+        let (mut done, mut arrows_in) = (Vec::new(), Vec::new());
+        for share in self.links.settle(request, |bio| done.push(bio.id)) {
+            if let Some(open) = self.bios.get_mut(&share.bio.id) {
+                // In a trace with no completions, a request's one time is not its bio's end.
+                open.end_ns = request.issued_ns.or(request.queued_ns).map(|_| request.completed_ns);
+                arrows_in.extend(add_arrow(&mut self.last_arrow, &mut open.arrows_out));
+            }
+        }
+        // Bios go first, so that an arrow between two slices of one moment points the right way.
+        for id in done {
+            self.bios.remove(&id).map_or(Ok(()), |open| self.draw_bio(&open))?;
+        }
+        let Request { extent, blame, .. } = request;
+        let details = [
+            ("id", request.id.into()),
+            ("flags", extent.rwbs().into()),
+            ("pid", Value::pid(&blame.owner)),
+            ("comm", Value::comm(&blame.owner)),
+            ("sector", extent.sector.into()),
+            ("bytes", extent.bytes.into()),
+            ("queue_ns", request.queue_ns().into()),
+            ("error", Some(request.error).filter(|errno| *errno != 0).into()),
+        ];
+        let slice = Slice {
+            category: "request",
+            name: extent.op.word(),
+            start_ns: request.start_ns(),
+            end_ns: request.device_ns().map(|_| request.completed_ns),
+            details: &details,
+            arrows_in: &arrows_in,
+            arrows_out: &[],
+        };
+        self.tracks.block(&extent.disk, "requests", &slice)
+    }
+}
+
+impl View for Perfetto {
+    fn needs(&self) -> Needs {
+        Needs {
+            layers: Layers {
+                names: true,
+                ..Layers::LINKED
+            },
+            ..Needs::default()
+        }
+    }
+
+    fn tables(&self) -> Vec<Table> {
+        Vec::new()
+    }
+
+    fn record(&mut self, record: Record, _: &mut dyn Output) -> Result<()> {
+        Ok(match record {
+            Record::Call(call) => self.call(&call),
+            Record::Bio(bio) => self.open_bio(bio),
+            Record::Request(request) => self.request(&request),
+            _ => Ok(()),
+        }?)
+    }
+
+    fn end(&mut self, loss: &mut Loss, _: &mut dyn Output) -> Result<()> {
+        loss.unlinked += self.links.unlinked;
+        self.draw_oldest_bios(0)?;
+        Ok(self.tracks.flush()?)
+    }
+}
