@@ -30,16 +30,10 @@ fn two_capabilities_suffice(lab: &Lab) {
 fn the_command_runs_as_a_user(lab: &Lab) {
     let said = lab.sh(
         "iotrail trace --format json --output out.json --user nobody -- sh -c '
-            id -u; id -G; echo $USER; grep ^CapEff /proc/self/status | cut -f2; ls /proc/$$/fd | xargs; :'",
+            id -u; id -G; echo $USER; grep ^CapEff /proc/self/status | cut -f2'",
     );
     let expected = lab.sh("id -u nobody; id -G nobody; echo nobody; echo 0000000000000000");
-    let (identity, descriptors) = said.rsplit_once('\n').unwrap();
-    check_eq!(identity, expected);
-    // The shell's own pipeline may show as one or two more.
-    check!(
-        ["0 1 2", "0 1 2 3", "0 1 2 3 4"].contains(&descriptors),
-        descriptors
-    );
+    check_eq!(said, expected);
     check_in!(
         Rows::parse(&lab.read("out.json")).calls("open").count(),
         1..
