@@ -29,7 +29,9 @@ fn compile(clang: &str, out: &Path, variant: &str) -> Result<String, Box<dyn Err
     let folder = out.join(variant);
     fs::create_dir_all(&folder)?;
     // The kernel's user-space headers keep asm/ in a folder for each architecture.
-    let headers = format!("/usr/include/{}-linux-gnu", env::consts::ARCH);
+    let system = format!("{}-linux-gnu", env::var("CARGO_CFG_TARGET_ARCH")?);
+    let native = format!("-idirafter/usr/include/{system}");
+    let cross = format!("-idirafter/usr/{system}/include");
     libbpf_cargo::SkeletonBuilder::new()
         .source("bpf/iotrail.bpf.c")
         .obj(folder.join("iotrail.o"))
@@ -39,8 +41,8 @@ fn compile(clang: &str, out: &Path, variant: &str) -> Result<String, Box<dyn Err
             "-Wall",
             "-Werror",
             "-fno-strict-aliasing",
-            "-idirafter",
-            &headers,
+            &native,
+            &cross,
             "-D",
             variant,
         ])

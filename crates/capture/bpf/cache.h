@@ -91,9 +91,10 @@ int cache_add(u64 *ctx)
 	end = min(end, (size + (1 << facts.page_shift) - 1) >> facts.page_shift);
 	u64 from = min(end, demand.first > first ? demand.first : first);
 	u64 to = min(end, demand.end > from ? demand.end : from);
-	send_added(&event, first, from, EVENT_READAHEAD);
-	send_added(&event, from, to, 0);
-	send_added(&event, to, end, EVENT_READAHEAD);
+	u32 mapped = PEEK(mapping, i_mmap.rb_root.rb_node) ? EVENT_MAPPED : 0;
+	send_added(&event, first, from, mapped | EVENT_READAHEAD);
+	send_added(&event, from, to, mapped);
+	send_added(&event, to, end, mapped | EVENT_READAHEAD);
 	return 0;
 }
 

@@ -211,6 +211,14 @@ int sys_enter(u64 *ctx)
 	return 0;
 }
 
+/* A read through the page cache notes where it ended. A reflink, or a server's copy, does not. */
+SHARED int was_cloned(u64 end)
+{
+	struct file *file = (void *)data_file(file_in_syscall((u64)current_task(), false));
+	return PEEK(file, f_ra.prev_pos) != end && !(PEEK(file, f_flags) & O_DIRECT) &&
+	       PEEK3(file, f_inode, i_sb, s_magic) != TMPFS_MAGIC;
+}
+
 SEC("tp_btf/sys_exit")
 int sys_exit(u64 *ctx)
 {
@@ -242,6 +250,9 @@ int sys_exit(u64 *ctx)
 		direct_calls_release((u64)task);
 	if (state->file && result > 0 && first->record.offset != UNKNOWN && found->to_fd == NO_ARG)
 		first->record.offset = PEEK((struct file *)state->file, f_pos) - result;
+	if (found->flags & SHAPE_MAY_CLONE && result > 0 && first->record.offset != UNKNOWN &&
+	    was_cloned(first->record.offset + result))
+		first->record.flags |= CALL_CLONED;
 	if (first->record.id && second->record.id) {
 		first->record.flags |= CALL_FIRST_HALF;
 		second->record.flags |= CALL_SECOND_HALF;

@@ -136,7 +136,11 @@ struct path {
 	struct vfsmount *mnt;
 	struct dentry *dentry;
 };
+struct file_ra_state {
+	long long prev_pos;
+};
 struct file {
+	struct file_ra_state f_ra;
 	struct path f_path;
 	struct inode *f_inode;
 	struct address_space *f_mapping;

@@ -187,6 +187,7 @@ enum call_flag {
 	CALL_DETAILED = 64,
 	CALL_APPENDS = 128,
 	CALL_FIRST_HALF = 256,
+	CALL_CLONED = 512,
 };
 
 struct call_record {

@@ -37,6 +37,7 @@ enum shape_flag {
 	SHAPE_OFFSET_POINTER = 4,
 	SHAPE_NARROW_OFFSET = 8,
 	SHAPE_OPEN_HOW = 16,
+	SHAPE_MAY_CLONE = 32,
 	NO_ARG = 7,
 };
 
@@ -82,6 +83,7 @@ enum event_kind {
 enum event_flag {
 	EVENT_WRITE = 1,
 	EVENT_READAHEAD = 2,
+	EVENT_MAPPED = 4,
 };
 
 /* Followed by its label, if it has one. */

@@ -138,6 +138,7 @@ impl Decoder {
             (call_flag::CALL_ASYNC, CallFlags::ASYNC),
             (call_flag::CALL_FIRST_HALF, CallFlags::FIRST_HALF),
             (call_flag::CALL_SECOND_HALF, CallFlags::SECOND_HALF),
+            (call_flag::CALL_CLONED, CallFlags::CLONED),
         ];
         let result =
             (!has(call_flag::CALL_UNFINISHED) && op != CallOp::Fault).then_some(call.result);

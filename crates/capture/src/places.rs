@@ -30,17 +30,24 @@ pub struct Places {
     folders: FxHashMap<String, Folder>,
 }
 
-/// A name made absolute, with its links and `..` left as they are.
+/// A name made absolute, with its links left as they are, and any `..` that may follow one.
 fn spelled_path(start: Option<&File>, name: &str) -> Option<String> {
     let base = match start.and_then(|start| start.path.as_deref()) {
         None if name.starts_with('/') => "",
         base => base.filter(|base| base.starts_with('/'))?,
     };
-    let parts = base
-        .split('/')
-        .chain(name.split('/'))
-        .filter(|part| !matches!(*part, "" | "."));
-    let path: String = parts.flat_map(|part| ["/", part]).collect();
+    let matters = |part: &&str| !matches!(*part, "" | ".");
+    let mut parts: Vec<&str> = base.split('/').filter(matters).collect();
+    let mut rest = name.split('/').filter(matters).peekable();
+    // The kernel named the start, so it holds no link.
+    while !name.starts_with('/') && rest.next_if_eq(&"..").is_some() {
+        parts.pop();
+    }
+    let path: String = parts
+        .into_iter()
+        .chain(rest)
+        .flat_map(|part| ["/", part])
+        .collect();
     (!name.is_empty()).then(|| if path.is_empty() { "/".into() } else { path })
 }
 
@@ -152,6 +159,10 @@ mod tests {
         assert_eq!(spelled(Some(&at("/jail")), "/x").unwrap(), "/jail/x");
         assert_eq!(spelled(None, "/etc/x").unwrap(), "/etc/x");
         assert_eq!(spelled(None, "x"), None);
+        assert_eq!(
+            spelled(Some(&at("/a/b")), "../c/../d").unwrap(),
+            "/a/c/../d"
+        );
     }
 
     #[test]

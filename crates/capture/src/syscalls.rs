@@ -146,7 +146,12 @@ fn shape_of(syscall: Syscall) -> shape {
             to_fd: 0,
             ..copy
         },
-        Splice | CopyFileRange => shape {
+        CopyFileRange => shape {
+            route: syscall as u8,
+            flags: POINTER | shape_flag::SHAPE_MAY_CLONE.0 as u8,
+            ..shape_of(Splice)
+        },
+        Splice => shape {
             offset: 1,
             to_fd: 2,
             to_offset: 3,

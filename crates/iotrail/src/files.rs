@@ -48,7 +48,11 @@ pub fn create_output(path: Option<&Path>) -> Result<File> {
     };
     let create = |(place, flags): (Place, OFlags)| match create_new(&place, 0o666) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-            place.open_to_write(flags | OFlags::TRUNC, 0)
+            let file = place.open_to_write(flags | OFlags::TRUNC, 0)?;
+            match file.metadata()?.file_type().is_block_device() {
+                true => Err(io::Error::other("it is a disk; to trace it, use --disk")),
+                false => Ok(file),
+            }
         }
         created => created,
     };

@@ -34,7 +34,7 @@ impl Tracer {
             child::check(program)?;
         }
         let user = scope.user.as_deref().map(Account::find).transpose()?;
-        let interrupt = Interrupt::catch()?;
+        let interrupt = Interrupt::catch()?.or_hangup()?;
         capture::set_verbose(scope.verbose);
         let decode = |word: &OsString| text::decode(word.as_encoded_bytes());
         let live = Live::start(capture::Options {

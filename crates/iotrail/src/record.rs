@@ -19,7 +19,7 @@ use self::window::Window;
 use crate::files::{self, Target};
 use crate::live::Tracer;
 use crate::options::Scope;
-use crate::signals::Interrupt;
+use crate::signals::{Interrupt, SaveRequest};
 use crate::status;
 
 pub const NAME: &str = "record";
@@ -122,15 +122,17 @@ pub fn run(options: Options) -> Result<u8> {
             "--last and --max-size may write several files; give -o the name of a file".into(),
         ));
     }
-    let window = |span_ns| Window::new(span_ns, options.max_size, options.trigger);
+    // Caught even with no window, so that a stray signal does not cut the recording.
+    let request = SaveRequest::catch()?;
+    let window = |span_ns| Window::new(span_ns, options.max_size, options.trigger, request);
     let most_records = options.max_size.unwrap_or(u64::MAX) / RECORD_ALLOWANCE_BYTES;
     let rotate_at = options.max_size.filter(|_| options.last.is_none());
     let mut recorder = Recorder {
         needs: chosen_needs(options.stacks, &options.layers),
         packer: Packer::with_most_records(most_records.try_into().unwrap_or(usize::MAX)),
         series: Series::new(path, target, rotate_at, options.keep),
-        window: options.last.map(window).transpose()?,
-        interrupt: Interrupt::catch()?,
+        window: options.last.map(window),
+        interrupt: Interrupt::catch()?.or_hangup()?,
         frame_every_ns: FRAME_EVERY_NS.min(options.last.unwrap_or(u64::MAX) / 4),
         packed_ns: 0,
         time_ns: 0,

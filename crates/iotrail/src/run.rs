@@ -46,6 +46,12 @@ pub fn run(
         let names = unprobed.join(", ");
         status::warn(&format!("these functions could not be probed: {names}"));
     }
+    let layers = view.needs().layers;
+    if feed.info().start_ns > 0 && (layers.cache || layers.dirty) {
+        status::warn(
+            "this file begins mid-trace, so pages that were fetched before it count as cached",
+        );
+    }
     view.begin(feed.info(), out)?;
     out.flush()?;
     feed.start()?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use model::{Error, Result};
-use signal_hook::consts::{SIGCHLD, SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ};
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ};
 
 fn register(signal: i32, flag: &Arc<AtomicBool>) -> Result<()> {
     match signal_hook::flag::register(signal, Arc::clone(flag)) {
@@ -35,6 +35,20 @@ impl Interrupt {
 
     pub fn came(&self) -> bool {
         self.0.load(Ordering::Relaxed)
+    }
+
+    /// Has the loss of the terminal end the run in the same way, except under nohup.
+    pub fn or_hangup(self) -> Result<Self> {
+        let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+        let mask = |line: &str| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok();
+        if status
+            .lines()
+            .find_map(mask)
+            .is_some_and(|ignored| ignored >> (SIGHUP - 1) & 1 == 0)
+        {
+            register(SIGHUP, &self.0)?;
+        }
+        Ok(self)
     }
 }
 

@@ -150,6 +150,12 @@ static void half(const char *path)
 		MUST(pread(fd, page, PAGE, at));
 }
 
+static void populate(const char *path)
+{
+	int fd = MUST(open(path, O_RDONLY));
+	MUST(mmap(NULL, size_of(fd), PROT_READ, MAP_SHARED | MAP_POPULATE, fd, 0));
+}
+
 /* Prints how many of its pages are in the cache. */
 static void resident(const char *path)
 {
@@ -166,9 +172,9 @@ static const struct {
 	const char *name;
 	void (*run)(const char *path);
 } jobs[] = {
-	{"lives", lives}, {"stats", stats},	  {"absent", absent}, {"present", present},
-	{"syncs", syncs}, {"faults", faults},	  {"kinds", kinds},   {"mounts", mounts},
-	{"half", half},	  {"resident", resident},
+	{"lives", lives}, {"stats", stats},	  {"absent", absent},	  {"present", present},
+	{"syncs", syncs}, {"faults", faults},	  {"kinds", kinds},	  {"mounts", mounts},
+	{"half", half},	  {"resident", resident}, {"populate", populate},
 };
 
 /* The process takes the job's name once the C library has made its own calls. */

@@ -114,6 +114,8 @@ bitflags! {
         const FIRST_HALF = 8;
         /// The writing side, which comes just before the reading side.
         const SECOND_HALF = 16;
+        /// A copy that read nothing: the file system shared the blocks, or its server copied them.
+        const CLONED = 32;
     }
 }
 

@@ -47,6 +47,8 @@ bitflags! {
         /// No call or fault in progress had asked for these pages. A run of pages that is only
         /// partly asked for comes as several events.
         const READAHEAD = 2;
+        /// The file was mapped into memory when the pages were added.
+        const MAPPED = 4;
     }
 }
 

@@ -319,7 +319,7 @@ impl Loss {
             (
                 "untracked",
                 self.untracked,
-                "events that did not fit a table in the kernel",
+                "events that did not fit a table, or page faults whose mapping was too busy to examine",
             ),
             (
                 "unlinked",

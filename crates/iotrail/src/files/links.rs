@@ -34,6 +34,9 @@ enum Found {
 impl Place {
     /// A link at the very end of the path is not followed.
     pub fn of(path: &Path) -> io::Result<Self> {
+        if path.as_os_str().as_encoded_bytes().ends_with(b"/") {
+            return Err(io::Error::other("it names a directory; name a file in it"));
+        }
         Self::walk(openat(CWD, ".", LOOK, Mode::empty())?, path, &mut 0)
     }
 

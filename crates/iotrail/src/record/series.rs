@@ -77,9 +77,6 @@ impl Series {
                 return Err(error);
             }
         }
-        while self.made.len() > self.keep {
-            let _ = self.made.pop_front().map(|path| files::remove(&path));
-        }
         Ok(())
     }
 
@@ -100,6 +97,10 @@ impl Series {
 
     pub fn end_file(&mut self) -> Result<()> {
         self.write(Appender::finish)?;
+        // Only now is there a whole file to take an older one's place.
+        while self.made.len() > self.keep {
+            let _ = self.made.pop_front().map(|path| files::remove(&path));
+        }
         let (Some(file), Some(path)) = (self.open.take(), self.made.back()) else {
             return Ok(());
         };

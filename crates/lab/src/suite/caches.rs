@@ -156,6 +156,15 @@ fn by_every_route(lab: &Lab) {
                 &format!(" open w /dev/null open r {folder}/{route} read {route} 16 64k").repeat(2);
         }
     }
+    for folder in [&ext4.folder, &btrfs.folder] {
+        lab.cold_files(
+            &[format!("{folder}/original"), format!("{folder}/populated")],
+            KIB,
+        );
+        script +=
+            &format!(" open w {folder}/copy open r {folder}/original read copy 16 64k").repeat(2);
+    }
+    script += &format!("\nfsload populate {ext4}/populated");
     let recording = lab.record("--layers cache,faults,mounts", &script);
     let (cache, overview) = (
         recording.view("cachestat -f").lossless(),
@@ -169,12 +178,23 @@ fn by_every_route(lab: &Lab) {
             ["read_bytes", "hits", "misses"].map(|key| overview.with("mount", &**folder).sum(key));
         // What goes through the overlay reaches the file system below it too.
         let times = if *folder == ext4.folder { 2 } else { 1 };
-        check_eq!(
-            figures,
-            [12 * MIB, 1536, 1536].map(|one| one * times),
-            folder
-        );
+        let copied = match () {
+            () if *folder == ext4.folder => [2 * MIB, 256, 256],
+            // btrfs shares the blocks, and reads no page.
+            () if *folder == btrfs.folder => [2 * MIB, 0, 0],
+            () => [0; 3],
+        };
+        let expected: [u64; 3] =
+            std::array::from_fn(|at| [12 * MIB, 1536, 1536][at] * times + copied[at]);
+        check_eq!(figures, expected, folder);
     }
+    let populated = recording
+        .view("readahead -f")
+        .with("path", format!("{ext4}/populated"));
+    check_eq!(
+        ["unused", "unknown"].map(|key| populated.sum(key)),
+        [0, 256]
+    );
     check_eq!(cache.such(|row| row["path"] == "/proc/meminfo").count(), 0);
     check_eq!(overview.with("fs_type", "proc").count(), 0);
 }

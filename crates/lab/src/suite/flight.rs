@@ -1,5 +1,6 @@
 //! Recording for a long time: the window, its triggers, rotation, and the output's own I/O.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::thread::sleep;
 use std::time::Duration;
@@ -10,7 +11,7 @@ use super::{KIB, MS};
 use crate::lab::{Lab, wait_until};
 use crate::rows::Rows;
 
-tests!(; host: a_signal_saves_the_window, a_trigger_saves_the_window, rotation_loses_nothing,
+tests!(; host: a_signal_saves_the_window, a_trigger_saves_the_window, no_trigger_is_missed, rotation_loses_nothing,
     a_stalled_output_is_counted_loss, its_own_output_is_not_traced);
 
 #[track_caller]
@@ -89,6 +90,19 @@ fn a_trigger_saves_the_window(lab: &Lab) {
         said.contains(&format!("Triggered: write of {volume}/file took")),
         said
     );
+}
+
+fn no_trigger_is_missed(lab: &Lab) {
+    let steps = " read positioned 700 1 fsync".repeat(60);
+    lab.sh(&format!(
+        "mkdir out; iotrail record -o out/r.iotrail --last 30s --max-size 64k --trigger 'fsync>1ns' \
+        -- workload open w file write plain 1 4k wrap 4k {steps}"
+    ));
+    let files = lab.sh("ls out/*");
+    check_in!(files.lines().count(), 2..);
+    let starts = |file| lab.replay("syncsnoop", file).of("call").numbers("start_ns");
+    let seen: BTreeSet<u64> = files.lines().flat_map(starts).collect();
+    check_eq!(seen.len(), 60);
 }
 
 fn rotation_loses_nothing(lab: &Lab) {

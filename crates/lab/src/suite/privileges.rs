@@ -68,6 +68,12 @@ fn planted_links_are_refused(lab: &Lab) {
         }
     }
     check_eq!(lab.sh("ls secret; cat secret/file"), "file\nprecious");
+    let disk = lab.disk();
+    let refused = lab.attempt(&format!("iotrail trace --input r.iotrail --output {disk}"));
+    check!(
+        refused.code == Some(1) && refused.stderr.contains("--disk"),
+        refused.stderr
+    );
     // The links of the user who ran sudo are that user's own wish.
     lab.sh("SUDO_UID=1234 iotrail explain --input r.iotrail --format json --output folder/new");
     check_eq!(

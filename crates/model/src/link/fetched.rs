@@ -86,7 +86,7 @@ impl Fetched {
         let file = call
             .file
             .as_deref()
-            .filter(|file| misses_are_visible(file))?;
+            .filter(|file| misses_are_visible(file) && !call.flags.contains(CallFlags::CLONED))?;
         let (inode, bytes) = (file.inode?, call.bytes?);
         let missed = self.remove(inode, call.offset?, bytes);
         if call.op != CallOp::Read || self.opaque.contains(&inode) {

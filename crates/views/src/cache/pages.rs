@@ -116,7 +116,9 @@ impl Pages {
         let (inode, pages) = (file.inode?, span(info, call.offset, call.bytes?)?);
         if call.op == CallOp::Write {
             self.replace(inode, pages, sink);
-        } else if !call.flags.contains(CallFlags::DIRECT) && self.is_cached(file, inode) {
+        } else if !call.flags.intersects(CallFlags::DIRECT | CallFlags::CLONED)
+            && self.is_cached(file, inode)
+        {
             let hits = self.read(&call.task, file, pages, call.start_ns, sink)?;
             sink(&call.task, file, Fate::Hit, hits);
         }

@@ -3,8 +3,8 @@
 use std::rc::Rc;
 
 use model::{
-    CallOp, Column, Device, EventKind, File, FileKind, Info, Inode, Output, Period, Record, Result,
-    Style, Table, Value, View, row,
+    CallOp, Column, Device, EventFlags, EventKind, File, FileKind, Info, Inode, Output, Period,
+    Record, Result, Style, Table, Value, View, row,
 };
 use rustc_hash::FxHashSet;
 
@@ -94,7 +94,8 @@ impl Readers {
     fn note(&mut self, record: &Record) {
         match record {
             Record::Event(event)
-                if event.kind == EventKind::Fault && self.mapped.len() < MAX_MAPPED =>
+                if (event.kind == EventKind::Fault || event.flags.contains(EventFlags::MAPPED))
+                    && self.mapped.len() < MAX_MAPPED =>
             {
                 self.mapped
                     .extend(event.file.as_ref().and_then(|file| file.inode));

@@ -17,6 +17,9 @@ pub struct Args {
     /// Print the time of day with each report
     #[arg(short = 'T', long)]
     timestamp: bool,
+    /// Has no effect: the time of day is printed only with -T
+    #[arg(long, conflicts_with = "timestamp")]
+    notimestamp: bool,
     /// Count in milliseconds
     #[arg(short, long)]
     milliseconds: bool,

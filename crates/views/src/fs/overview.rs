@@ -75,7 +75,7 @@ pub fn build(args: Args) -> Result<Box<dyn View>> {
         rate(
             "disk_read_bytes",
             "DISK_READ/s",
-            "Bytes read from that whole disk",
+            "Bytes read from that whole disk, by the I/O that passes the filters",
         ),
         rate("disk_written_bytes", "DISK_WRITE/s", "Bytes written to it"),
         Column::new("hits", "Page-cache hits, as cachestat counts them"),

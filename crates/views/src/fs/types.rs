@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use model::{Call, Error, Result};
+use model::{Call, CallOp, Error, Result};
 use rustc_hash::FxHashSet;
 
 use crate::shapes::fields::fs_type;
@@ -20,7 +20,7 @@ pub fn holds_files(fs_type: &str) -> bool {
 #[derive(clap::Args)]
 pub struct Types {
     /// Only this type of file system, as /proc/mounts names it [default: all that hold files]
-    #[arg(short = 't', long = "type", value_name = "FS")]
+    #[arg(short = 't', long = "type", value_name = "FS", value_delimiter = ',')]
     types: Vec<String>,
 }
 
@@ -38,9 +38,10 @@ impl Types {
 
     /// The type of the call's file system, if it is a chosen one.
     pub fn of<'a>(&self, call: &'a Call) -> Option<&'a str> {
-        let found = fs_type(call)?;
+        // A stat in another mount namespace may be of any type.
+        let found = fs_type(call).or((call.op == CallOp::Stat).then_some("?"))?;
         let is_found = |name: &String| {
-            name == found
+            name.eq_ignore_ascii_case(found)
                 || matches!(
                     (name.as_str(), found),
                     ("nfs", "nfs4") | ("fuse", "fuseblk")
