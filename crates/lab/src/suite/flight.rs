@@ -123,7 +123,10 @@ fn rotation_loses_nothing(lab: &Lab) {
         // Only the one read that spans two files lacks a part.
         check_in!(sizes.lost("unlinked"), 0..=1, file);
         requests += sizes.of("histogram").sum("count");
-        calls += lab.replay("filetop -a", file).of("file").sum("reads");
+        calls += lab
+            .replay(&format!("scread --path {disk}"), file)
+            .of("file")
+            .sum("count");
     }
     check_eq!((calls, requests), (15000, 15000));
 
@@ -145,7 +148,8 @@ fn a_stalled_output_is_counted_loss(lab: &Lab) {
         "ready",
     );
     let tracer = lab.tracer(&format!(
-        "record -o {path} --disk {disk} --buffer-size 256k"
+        "record -o {path} --disk {disk} --pid {} --buffer-size 256k",
+        reader.pid()
     ));
     let own_kib = format!(
         "awk '/^RssAnon/ {{ print $2 }}' /proc/{}/status",
