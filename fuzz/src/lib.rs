@@ -17,7 +17,11 @@ pub fn read(start: &[u8], bytes: &[u8]) {
         },
         Err(_) => return,
     };
-    let tally = |measure| Tally { by: By::all(), measure, unit: 1000 };
+    let tally = |measure| Tally {
+        by: By::all(),
+        measure,
+        unit: 1000,
+    };
     let mut tallier = Tallier::new(&Needs {
         tallies: [Measure::Total, Measure::Seek].map(tally).into(),
         ..Needs::default()
@@ -28,7 +32,9 @@ pub fn read(start: &[u8], bytes: &[u8]) {
             match record {
                 Record::Call(call) => drop(linker.call(&call)),
                 Record::Bio(bio) => tallier.bio(&linker.bio(bio)),
-                Record::Request(request) => tallier.request(&linker.request(request, |_| {}).request, &mut sums),
+                Record::Request(request) => {
+                    tallier.request(&linker.request(request, |_| {}).request, &mut sums)
+                }
                 _ => {}
             }
         }

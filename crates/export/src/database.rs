@@ -48,7 +48,9 @@ fn scratch_error(error: impl std::fmt::Display) -> String {
 fn failed(error: rusqlite::Error) -> Error {
     Error::Failed(match error.sqlite_error_code() {
         Some(ErrorCode::OperationInterrupted) => "interrupted".into(),
-        Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure | ErrorCode::CannotOpen) => scratch_error(error),
+        Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure | ErrorCode::CannotOpen) => {
+            scratch_error(error)
+        }
         _ => format!("the query failed: {error}"),
     })
 }
@@ -57,7 +59,9 @@ fn failed(error: rusqlite::Error) -> Error {
 fn scratch_file() -> io::Result<tempfile::NamedTempFile> {
     match std::env::var_os("TMPDIR") {
         Some(_) => tempfile::NamedTempFile::new(),
-        None => tempfile::NamedTempFile::new_in("/var/tmp").or_else(|_| tempfile::NamedTempFile::new()),
+        None => {
+            tempfile::NamedTempFile::new_in("/var/tmp").or_else(|_| tempfile::NamedTempFile::new())
+        }
     }
 }
 
@@ -66,8 +70,11 @@ impl Database {
         let scratch = scratch_file().map_err(|error| Error::Failed(scratch_error(error)))?;
         let connection = Connection::open(scratch.path()).map_err(failed)?;
         let schema: String = tables.iter().map(create_table).collect();
-        let settings = "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -16384;";
-        connection.execute_batch(&format!("{settings} BEGIN; {schema}")).map_err(failed)?;
+        let settings =
+            "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -16384;";
+        connection
+            .execute_batch(&format!("{settings} BEGIN; {schema}"))
+            .map_err(failed)?;
         functions::register(&connection).map_err(failed)?;
         let insert = |table: &Table| {
             let places = vec!["?"; table.columns.len()].join(",");
@@ -83,17 +90,24 @@ impl Database {
 
     /// Makes any long statement fail once `came` is true.
     pub fn stop_when(&mut self, came: impl FnMut() -> bool + Send + 'static) -> Result<()> {
-        self.connection.progress_handler(STEPS, Some(came)).map_err(failed)
+        self.connection
+            .progress_handler(STEPS, Some(came))
+            .map_err(failed)
     }
 
     fn prepare(&self, sql: &str) -> Result<Statement<'_>> {
-        let refuse = |why: &str| Error::Usage(format!("{why}; `iotrail query --schema` lists the tables and functions"));
+        let refuse = |why: &str| {
+            Error::Usage(format!(
+                "{why}; `iotrail query --schema` lists the tables and functions"
+            ))
+        };
         let statement = self.connection.prepare(sql).map_err(|error| match error {
             rusqlite::Error::MultipleStatement => refuse("give one SQL statement at a time"),
             rusqlite::Error::SqlInputError { msg, .. } => refuse(&format!("bad SQL: {msg}")),
             error => refuse(&format!("bad SQL: {error}")),
         })?;
-        if statement.column_count() == 0 || !statement.readonly() || statement.parameter_count() > 0 {
+        if statement.column_count() == 0 || !statement.readonly() || statement.parameter_count() > 0
+        {
             return Err(refuse("give a SELECT statement, with no parameters"));
         }
         Ok(statement)
@@ -104,7 +118,9 @@ impl Database {
         let read = Arc::new(Mutex::new(Vec::new()));
         let noted = Arc::clone(&read);
         let note = move |context: AuthContext<'_>| {
-            if let (AuthAction::Read { table_name, .. }, Ok(mut noted)) = (context.action, noted.lock()) {
+            if let (AuthAction::Read { table_name, .. }, Ok(mut noted)) =
+                (context.action, noted.lock())
+            {
                 noted.push(table_name.to_lowercase());
             }
             Authorization::Allow
@@ -116,27 +132,52 @@ impl Database {
         checked?;
         // The authorizer is not told of a table that is only joined by USING or NATURAL, so the
         // text is searched too.
-        let (read, text) = (read.lock().map(|it| it.clone()).unwrap_or_default(), sql.to_lowercase());
-        let is_read = |table: &&Table| read.contains(&sql_name(table)) || text.contains(&sql_name(table));
-        Ok(self.tables.iter().filter(is_read).map(|table| table.name).collect())
+        let (read, text) = (
+            read.lock().map(|it| it.clone()).unwrap_or_default(),
+            sql.to_lowercase(),
+        );
+        let is_read =
+            |table: &&Table| read.contains(&sql_name(table)) || text.contains(&sql_name(table));
+        Ok(self
+            .tables
+            .iter()
+            .filter(is_read)
+            .map(|table| table.name)
+            .collect())
     }
 
     /// Ends the filling.
     pub fn seal(&self, indexed: bool) -> Result<()> {
         let mut sql = String::new();
         for (name, column) in INDEXES.into_iter().filter(|_| indexed) {
-            for table in self.tables.iter().filter(|it| it.name == name).map(sql_name) {
+            for table in self
+                .tables
+                .iter()
+                .filter(|it| it.name == name)
+                .map(sql_name)
+            {
                 sql += &format!("CREATE INDEX {table}_{column} ON {table} ({column});");
             }
         }
-        self.connection.execute_batch(&(sql + "COMMIT")).map_err(failed)
+        self.connection
+            .execute_batch(&(sql + "COMMIT"))
+            .map_err(failed)
     }
 
     pub fn column_names(&self, sql: &str) -> Result<Vec<String>> {
-        Ok(self.prepare(sql)?.column_names().into_iter().map(Into::into).collect())
+        Ok(self
+            .prepare(sql)?
+            .column_names()
+            .into_iter()
+            .map(Into::into)
+            .collect())
     }
 
-    pub fn query(&self, sql: &str, mut each_row: impl FnMut(Vec<Cell>) -> Result<()>) -> Result<()> {
+    pub fn query(
+        &self,
+        sql: &str,
+        mut each_row: impl FnMut(Vec<Cell>) -> Result<()>,
+    ) -> Result<()> {
         let mut statement = self.prepare(sql)?;
         let columns = statement.column_count();
         let mut rows = statement.raw_query();
@@ -145,7 +186,9 @@ impl Database {
                 ValueRef::Null => Cell::Null,
                 ValueRef::Integer(number) => Cell::Integer(number),
                 ValueRef::Real(number) => Cell::Real(number),
-                ValueRef::Text(bytes) | ValueRef::Blob(bytes) => Cell::Text(model::text::decode(bytes)),
+                ValueRef::Text(bytes) | ValueRef::Blob(bytes) => {
+                    Cell::Text(model::text::decode(bytes))
+                }
             };
             each_row((0..columns).map(cell).collect())?;
         }
@@ -154,7 +197,9 @@ impl Database {
 
     /// It must have been sealed.
     pub fn copy_to(mut self, out: &mut File) -> Result<()> {
-        self.connection.close().map_err(|(_, error)| failed(error))?;
+        self.connection
+            .close()
+            .map_err(|(_, error)| failed(error))?;
         self.file.rewind()?;
         io::copy(&mut self.file, out)?;
         Ok(())
@@ -164,7 +209,10 @@ impl Database {
 impl Store for Database {
     fn put(&mut self, table: &Table, values: &[Value<'_>]) -> io::Result<()> {
         let failed = |error| io::Error::other(scratch_error(error));
-        let index = self.tables.iter().position(|known| known.name == table.name);
+        let index = self
+            .tables
+            .iter()
+            .position(|known| known.name == table.name);
         let insert = index.map_or("", |index| &self.inserts[index]);
         let mut statement = self.connection.prepare_cached(insert).map_err(failed)?;
         for (place, (column, value)) in (1..).zip(table.columns.iter().zip(values)) {

@@ -73,7 +73,9 @@ impl Iolog {
                 disk.name, extent.disk.name
             )));
         }
-        let offset = extent.sector.map(|sector| sector.saturating_mul(SECTOR_BYTES));
+        let offset = extent
+            .sector
+            .map(|sector| sector.saturating_mul(SECTOR_BYTES));
         let (action, offset) = match (extent.op, offset.filter(|_| extent.bytes > 0)) {
             (BlockOp::Flush, _) => ("sync", 0),
             (BlockOp::Read, Some(offset)) => ("read", offset),
@@ -100,11 +102,22 @@ impl Iolog {
         while self.held.len() > keep
             && let Some(Reverse(entry)) = self.held.pop()
         {
-            let Entry { start_ns, action, offset, bytes, .. } = entry;
+            let Entry {
+                start_ns,
+                action,
+                offset,
+                bytes,
+                ..
+            } = entry;
             // fio does not wait after a line whose time is zero.
-            let time_us = 1 + start_ns.saturating_sub(*self.origin_ns.get_or_insert(start_ns)) / 1000;
+            let time_us =
+                1 + start_ns.saturating_sub(*self.origin_ns.get_or_insert(start_ns)) / 1000;
             self.last_us = self.last_us.max(time_us);
-            writeln!(self.out, "{} {} {action} {offset} {bytes}", self.last_us, self.device)?;
+            writeln!(
+                self.out,
+                "{} {} {action} {offset} {bytes}",
+                self.last_us, self.device
+            )?;
         }
         Ok(())
     }
@@ -134,7 +147,9 @@ impl View for Iolog {
 
     fn end(&mut self, _: &mut Loss, _: &mut dyn Output) -> Result<()> {
         if self.entries == 0 {
-            return Err(Error::Failed("there are no requests to replay; check the filters".into()));
+            return Err(Error::Failed(
+                "there are no requests to replay; check the filters".into(),
+            ));
         }
         self.release(0)?;
         writeln!(self.out, "{} {} close", self.last_us, self.device)?;

@@ -52,7 +52,9 @@ impl Chunk {
             Kind::Integer => format!("optional int64 {key};"),
             Kind::Boolean => format!("optional boolean {key};"),
             Kind::Text => format!("optional binary {key} (STRING);"),
-            Kind::Integers => format!("optional group {key} (LIST) {{ repeated group list {{ required int64 element; }} }}"),
+            Kind::Integers => format!(
+                "optional group {key} (LIST) {{ repeated group list {{ required int64 element; }} }}"
+            ),
         }
     }
 
@@ -64,9 +66,14 @@ impl Chunk {
             (Value::Int(number), Kind::Integer) => self.numbers.push(*number as i64),
             (Value::Bool(yes), Kind::Boolean) => self.booleans.push(*yes),
             (Value::Text(text), Kind::Text) => {
-                let same = self.texts.last().filter(|last| last.data() == text.as_bytes()).cloned();
+                let same = self
+                    .texts
+                    .last()
+                    .filter(|last| last.data() == text.as_bytes())
+                    .cloned();
                 bytes = if same.is_some() { 0 } else { text.len() };
-                self.texts.push(same.unwrap_or_else(|| text.as_ref().into()));
+                self.texts
+                    .push(same.unwrap_or_else(|| text.as_ref().into()));
             }
             (Value::Ints(numbers), Kind::Integers) => {
                 for (index, number) in numbers.iter().enumerate() {
@@ -78,7 +85,8 @@ impl Chunk {
             }
             _ => return Err(mistyped(self.key, value)),
         }
-        self.definitions.push((!matches!(value, Value::Unknown)).into());
+        self.definitions
+            .push((!matches!(value, Value::Unknown)).into());
         if self.kind == Kind::Integers {
             self.repetitions.push(0);
         }
@@ -89,9 +97,19 @@ impl Chunk {
         let definitions = Some(&self.definitions[..]);
         let repetitions = (self.kind == Kind::Integers).then_some(&self.repetitions[..]);
         match self.kind {
-            Kind::Boolean => column.typed::<BoolType>().write_batch(&self.booleans, definitions, None),
-            Kind::Text => column.typed::<ByteArrayType>().write_batch(&self.texts, definitions, None),
-            _ => column.typed::<Int64Type>().write_batch(&self.numbers, definitions, repetitions),
+            Kind::Boolean => {
+                column
+                    .typed::<BoolType>()
+                    .write_batch(&self.booleans, definitions, None)
+            }
+            Kind::Text => {
+                column
+                    .typed::<ByteArrayType>()
+                    .write_batch(&self.texts, definitions, None)
+            }
+            _ => column
+                .typed::<Int64Type>()
+                .write_batch(&self.numbers, definitions, repetitions),
         }?;
         *self = Self::new(self.key);
         column.close()
@@ -125,7 +143,12 @@ fn unwrapped(error: ParquetError) -> io::Error {
 }
 
 impl Parquet {
-    pub fn new(file: File, tables: &[Table], host: Option<String>, wall_clock_ns: Option<u64>) -> io::Result<Self> {
+    pub fn new(
+        file: File,
+        tables: &[Table],
+        host: Option<String>,
+        wall_clock_ns: Option<u64>,
+    ) -> io::Result<Self> {
         let mut keys = COMMON.to_vec();
         for column in tables.iter().flat_map(|table| &table.columns) {
             if !keys.contains(&column.key) {
@@ -142,13 +165,15 @@ impl Parquet {
         };
         let chunks: Vec<Chunk> = keys.iter().copied().map(Chunk::new).collect();
         let declarations: String = chunks.iter().map(Chunk::declaration).collect();
-        let schema = parse_message_type(&format!("message iotrail {{ {declarations} }}")).map_err(unwrapped)?;
+        let schema = parse_message_type(&format!("message iotrail {{ {declarations} }}"))
+            .map_err(unwrapped)?;
         let properties = WriterProperties::builder()
             .set_compression(Compression::ZSTD(ZstdLevel::default()))
             .set_statistics_enabled(EnabledStatistics::Chunk)
             .build();
         Ok(Self {
-            writer: SerializedFileWriter::new(file, Arc::new(schema), Arc::new(properties)).map_err(unwrapped)?,
+            writer: SerializedFileWriter::new(file, Arc::new(schema), Arc::new(properties))
+                .map_err(unwrapped)?,
             layouts: tables.iter().map(layout).collect(),
             chunks,
             host,
@@ -180,13 +205,21 @@ impl Parquet {
 impl Store for Parquet {
     fn put(&mut self, table: &Table, values: &[Value<'_>]) -> io::Result<()> {
         let layout = self.layouts.iter().find(|layout| layout.name == table.name);
-        let layout = layout.ok_or_else(|| io::Error::other(format!("`{}` is not a declared table", table.name)))?;
+        let layout = layout
+            .ok_or_else(|| io::Error::other(format!("`{}` is not a declared table", table.name)))?;
         let time_ns = layout.times.iter().find_map(|&index| match values[index] {
             Value::Int(time_ns) => self.wall_clock_ns?.checked_add(time_ns),
             _ => None,
         });
-        let common = [self.host.as_ref().into(), table.name.into(), time_ns.map(|ns| ns / 1000).into()];
-        let own = layout.places.iter().map(|place| place.map_or(&Value::Unknown, |index| &values[index]));
+        let common = [
+            self.host.as_ref().into(),
+            table.name.into(),
+            time_ns.map(|ns| ns / 1000).into(),
+        ];
+        let own = layout
+            .places
+            .iter()
+            .map(|place| place.map_or(&Value::Unknown, |index| &values[index]));
         for (chunk, value) in self.chunks.iter_mut().zip(common.iter().chain(own)) {
             self.bytes += chunk.push(value)?;
         }

@@ -82,7 +82,10 @@ impl Perfetto {
         }
         let source = match bio.parent.and_then(|parent| self.bios.get_mut(&parent)) {
             Some(above) => Some(&mut above.arrows_out),
-            None => bio.blame.call.map(|call| self.calls.entry(call).or_default()),
+            None => bio
+                .blame
+                .call
+                .map(|call| self.calls.entry(call).or_default()),
         };
         let open = OpenBio {
             arrow_in: source.and_then(|arrows| add_arrow(&mut self.last_arrow, arrows)),
@@ -132,13 +135,18 @@ impl Perfetto {
         for share in self.links.settle(request, |bio| done.push(bio.id)) {
             if let Some(open) = self.bios.get_mut(&share.bio.id) {
                 // In a trace with no completions, a request's one time is not its bio's end.
-                open.end_ns = request.issued_ns.or(request.queued_ns).map(|_| request.completed_ns);
+                open.end_ns = request
+                    .issued_ns
+                    .or(request.queued_ns)
+                    .map(|_| request.completed_ns);
                 arrows_in.extend(add_arrow(&mut self.last_arrow, &mut open.arrows_out));
             }
         }
         // Bios go first, so that an arrow between two slices of one moment points the right way.
         for id in done {
-            self.bios.remove(&id).map_or(Ok(()), |open| self.draw_bio(&open))?;
+            self.bios
+                .remove(&id)
+                .map_or(Ok(()), |open| self.draw_bio(&open))?;
         }
         let Request { extent, blame, .. } = request;
         let details = [
@@ -149,7 +157,10 @@ impl Perfetto {
             ("sector", extent.sector.into()),
             ("bytes", extent.bytes.into()),
             ("queue_ns", request.queue_ns().into()),
-            ("error", Some(request.error).filter(|errno| *errno != 0).into()),
+            (
+                "error",
+                Some(request.error).filter(|errno| *errno != 0).into(),
+            ),
         ];
         let slice = Slice {
             category: "request",

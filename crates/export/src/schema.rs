@@ -16,10 +16,13 @@ pub enum Kind {
 /// A key means the same in every table.
 pub fn kind(key: &str) -> Kind {
     match key {
-        "type" | "host" | "kernel" | "command" | "comm" | "submitter_comm" | "cgroup" | "container" => Kind::Text,
+        "type" | "host" | "kernel" | "command" | "comm" | "submitter_comm" | "cgroup"
+        | "container" => Kind::Text,
         "op" | "syscall" | "origin" | "reason" | "flags" | "error_name" => Kind::Text,
         "path" | "fs_type" | "disk" | "device" | "scheduler" => Kind::Text,
-        "direct" | "below" | "bio_based" | "overflow" | "has_calls" | "has_bios" | "cut" => Kind::Boolean,
+        "direct" | "below" | "bio_based" | "overflow" | "has_calls" | "has_bios" | "cut" => {
+            Kind::Boolean
+        }
         "bios" | "waited_for" => Kind::Integers,
         _ => Kind::Integer,
     }
@@ -48,7 +51,11 @@ pub fn create_table(table: &Table) -> String {
             Kind::Text => ("TEXT", ""),
             Kind::Integers => ("TEXT", " (a JSON array)"),
         };
-        let comma = if index + 1 < table.columns.len() { "," } else { "" };
+        let comma = if index + 1 < table.columns.len() {
+            ","
+        } else {
+            ""
+        };
         let definition = format!("{} {sql_type}{comma}", column.key);
         let _ = writeln!(sql, "  {definition:<28}-- {}{note}", column.help);
     }

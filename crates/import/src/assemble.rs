@@ -104,7 +104,10 @@ impl Assembler {
     }
 
     pub fn open_count(&self) -> usize {
-        let each = self.disks.iter().map(|it| it.waiting.len() + it.issued.len());
+        let each = self
+            .disks
+            .iter()
+            .map(|it| it.waiting.len() + it.issued.len());
         each.sum()
     }
 
@@ -121,7 +124,8 @@ impl Assembler {
             _ => None,
         };
         self.by_device.insert(event.device, self.disks.len());
-        self.disks.push(DiskState::new(describe(event.device, name), false));
+        self.disks
+            .push(DiskState::new(describe(event.device, name), false));
         Some(self.disks.len() - 1)
     }
 
@@ -223,13 +227,19 @@ impl Assembler {
         io.partition = route.second;
         let upper = self.by_device.get(&from).filter(|_| from != event.device);
         let Some(&upper) = upper else {
-            if [event.device.major(), EXTENDED_MAJOR].contains(&from.major()) && from_sector < route.sector {
+            if [event.device.major(), EXTENDED_MAJOR].contains(&from.major())
+                && from_sector < route.sector
+            {
                 io.partition.get_or_insert(from);
             }
             return None;
         };
         io.is_below = true;
-        let above = self.disks[upper].holding(if event.bytes > 0 { from_sector } else { NO_SECTOR })?;
+        let above = self.disks[upper].holding(if event.bytes > 0 {
+            from_sector
+        } else {
+            NO_SECTOR
+        })?;
         io.task = above.task.clone();
         io.stack = above.stack.clone().or(io.stack.take());
         above.links.first().map(|link| link.bio)
@@ -259,12 +269,19 @@ impl Assembler {
             return self.finish_untimed(index, io, event, records);
         }
         if event.bytes > 0 && event.flags.contains(BlockFlags::PREFLUSH) {
-            state.await_flush(id, &io.task);
+            state.await_flush(&io);
         }
         state.waiting.insert(io);
     }
 
-    fn complete(&mut self, index: usize, mut event: Event, level: Level, is_empty_write: bool, records: &mut Vec<Record>) {
+    fn complete(
+        &mut self,
+        index: usize,
+        mut event: Event,
+        level: Level,
+        is_empty_write: bool,
+        records: &mut Vec<Record>,
+    ) {
         let state = &mut self.disks[index];
         let bio_based = !state.makes_requests && survey::ends_a_bio(level, event.device);
         // Such a completion ends a sequence whose data and flushes have each completed already,
@@ -279,7 +296,10 @@ impl Assembler {
             bio
         } else if level == Level::Bio {
             // A bio that the kernel refused; or the echo, on some kernels, of its request.
-            let Some(bio) = (event.error != 0).then(|| state.complete_bio(&event)).flatten() else {
+            let Some(bio) = (event.error != 0)
+                .then(|| state.complete_bio(&event))
+                .flatten()
+            else {
                 return;
             };
             Some(bio)
@@ -310,25 +330,51 @@ impl Assembler {
         self.finish(index, io, event.time_ns, bio_based, records);
     }
 
-    fn summary(&mut self, index: usize, event: &Event, summary: &Summary, records: &mut Vec<Record>) {
+    fn summary(
+        &mut self,
+        index: usize,
+        event: &Event,
+        summary: &Summary,
+        records: &mut Vec<Record>,
+    ) {
         let mut io = Io::new(event);
-        io.issued_ns = summary.device_ns.and_then(|ns| event.time_ns.checked_sub(ns));
-        io.queued_ns = io.issued_ns.zip(summary.queue_ns).and_then(|(at, ns)| at.checked_sub(ns));
+        io.issued_ns = summary
+            .device_ns
+            .and_then(|ns| event.time_ns.checked_sub(ns));
+        io.queued_ns = io
+            .issued_ns
+            .zip(summary.queue_ns)
+            .and_then(|(at, ns)| at.checked_sub(ns));
         self.finish(index, io, event.time_ns, false, records);
     }
 
     /// A request of a trace that has no completions. Its one time goes where its end would, and
     /// the others are left out, so that nothing passes for a latency.
-    fn finish_untimed(&mut self, index: usize, mut io: Box<Io>, event: &Event, records: &mut Vec<Record>) {
+    fn finish_untimed(
+        &mut self,
+        index: usize,
+        mut io: Box<Io>,
+        event: &Event,
+        records: &mut Vec<Record>,
+    ) {
         (io.queued_ns, io.issued_ns) = (None, None);
         self.finish(index, io, event.time_ns, false, records);
     }
 
     #[allow(clippy::boxed_local, reason = "moving it out of its box would copy it")]
-    fn finish(&mut self, index: usize, mut io: Box<Io>, completed_ns: u64, bio_based: bool, records: &mut Vec<Record>) {
+    fn finish(
+        &mut self,
+        index: usize,
+        mut io: Box<Io>,
+        completed_ns: u64,
+        bio_based: bool,
+        records: &mut Vec<Record>,
+    ) {
         self.last_id += 1;
         let mut blame = blame(&io);
-        blame.flags.set(BlameFlags::SHARED, io.is_shared && self.emits_bios);
+        blame
+            .flags
+            .set(BlameFlags::SHARED, io.is_shared && self.emits_bios);
         records.push(Record::Request(Request {
             id: self.last_id,
             extent: extent(&self.disks[index].disk, &io),
@@ -370,7 +416,11 @@ fn blame(io: &Io) -> Blame {
         owner: io.task.clone(),
         submitter: io.task.clone(),
         origin,
-        flags: if io.is_below { BlameFlags::BELOW } else { BlameFlags::empty() },
+        flags: if io.is_below {
+            BlameFlags::BELOW
+        } else {
+            BlameFlags::empty()
+        },
         stack: io.stack.clone(),
         ..Blame::default()
     }

@@ -106,7 +106,8 @@ impl Member {
     /// Makes sure of the longest record's bytes, unless the file ends sooner.
     #[inline]
     fn fill(&mut self) -> io::Result<()> {
-        while self.unread.len() < MAX_HEADER_BYTES + usize::from(MAX_PAYLOAD_BYTES) && !self.at_end {
+        while self.unread.len() < MAX_HEADER_BYTES + usize::from(MAX_PAYLOAD_BYTES) && !self.at_end
+        {
             self.buffer.copy_within(self.unread.clone(), 0);
             self.unread = 0..self.unread.len();
             let bytes = self.reader.read(&mut self.buffer[self.unread.end..])?;
@@ -258,7 +259,11 @@ impl Decoder for Blktrace {
                 facts.disk_alias = self.base_name.clone();
                 let mut queue = BinaryHeap::new();
                 for (index, member) in self.members.iter_mut().enumerate() {
-                    queue.extend(member.advance(facts)?.map(|time_ns| Reverse((time_ns, index))));
+                    queue.extend(
+                        member
+                            .advance(facts)?
+                            .map(|time_ns| Reverse((time_ns, index))),
+                    );
                 }
                 self.queue.insert(queue)
             }
@@ -287,6 +292,10 @@ impl Decoder for Blktrace {
     }
 
     fn disorder(&self) -> usize {
-        if self.base_name.is_some() { 0 } else { STREAM_DISORDER }
+        if self.base_name.is_some() {
+            0
+        } else {
+            STREAM_DISORDER
+        }
     }
 }

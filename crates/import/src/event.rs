@@ -92,7 +92,9 @@ impl Event {
     /// Reads letters such as `FWFS`: a flush beforehand, the operation, and then its flags.
     pub fn set_rwbs(&mut self, letters: &[u8]) -> Option<()> {
         let (preflush, letters) = match letters {
-            [b'F', rest @ ..] if matches!(rest, [b'R' | b'W' | b'D' | b'N' | b'F', ..]) => (true, rest),
+            [b'F', rest @ ..] if matches!(rest, [b'R' | b'W' | b'D' | b'N' | b'F', ..]) => {
+                (true, rest)
+            }
             _ => (false, letters),
         };
         let (op, flags) = match letters {

@@ -78,7 +78,8 @@ impl Importer {
         let enough = SURVEY_EVENTS.max(2 * decoder.disorder());
         let is_complete = |survey: &Survey| survey.last_stage() == Stage::Complete;
         while has_more
-            && (events.len() < enough || (events.len() < 4 * SURVEY_EVENTS && !is_complete(&survey)))
+            && (events.len() < enough
+                || (events.len() < 4 * SURVEY_EVENTS && !is_complete(&survey)))
         {
             let seen = events.len();
             has_more = decoder.read(&mut events, &mut facts)?;
@@ -94,7 +95,9 @@ impl Importer {
                 skipped.unwrap_or_default()
             )));
         }
-        let timed = events.iter().filter(|it| !matches!(it.action, Action::Lost(_)));
+        let timed = events
+            .iter()
+            .filter(|it| !matches!(it.action, Action::Lost(_)));
         let origin_ns = timed.map(earliest_ns).min().unwrap_or(0);
         // `blkparse -d` rebases the events' times, but not that of the note on the wall clock.
         let wall_clock_ns = facts.clock.map_or(0, |(noted_ns, wall_ns)| {
@@ -155,9 +158,15 @@ impl Importer {
                 0 => String::new(),
                 more => format!(" and {more} more"),
             };
-            let (lines, which) = if all == 1 { ("line", "it") } else { ("lines", "the first") };
+            let (lines, which) = if all == 1 {
+                ("line", "it")
+            } else {
+                ("lines", "the first")
+            };
             let listed = listed.join(", ");
-            notes.push(format!("{name}: skipped {lines} {listed}{more}; {which} begins `{first}`"));
+            notes.push(format!(
+                "{name}: skipped {lines} {listed}{more}; {which} begins `{first}`"
+            ));
         }
         if self.late > 0 {
             notes.push(format!(
@@ -176,7 +185,9 @@ impl Importer {
             return;
         }
         if disorder > 0 {
-            self.events.make_contiguous().sort_by_key(|event| event.time_ns);
+            self.events
+                .make_contiguous()
+                .sort_by_key(|event| event.time_ns);
         }
         self.ready = self.events.len() - if self.has_more { disorder } else { 0 };
     }
@@ -227,7 +238,11 @@ impl Source for Importer {
         self.assemble(records);
         let ended = !self.has_more && self.ready == 0;
         let loss = Loss {
-            in_flight: if ended { self.assembler.open_count() as u64 } else { 0 },
+            in_flight: if ended {
+                self.assembler.open_count() as u64
+            } else {
+                0
+            },
             damaged_frames: self.facts.loss.damaged_frames,
             skipped_lines: self.facts.loss.skipped_lines,
             cut: self.facts.loss.cut,

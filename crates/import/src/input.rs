@@ -73,7 +73,9 @@ impl Read for Unpacked {
                 0
             }
             Err(error) if error.raw_os_error().is_none() => {
-                return Err(invalid(format!("cannot be decompressed ({error}); copy it again")));
+                return Err(invalid(format!(
+                    "cannot be decompressed ({error}); copy it again"
+                )));
             }
             result => result?,
         };
@@ -85,7 +87,10 @@ impl Read for Unpacked {
 /// A zstd file may begin with a frame that readers skip, as pzstd's do.
 pub fn is_compressed(head: &[u8]) -> bool {
     head.starts_with(GZIP)
-        || matches!(head, [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..])
+        || matches!(
+            head,
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..]
+        )
 }
 
 enum Rest {
@@ -127,7 +132,9 @@ impl Input {
         };
         let head = read_head(&mut unpacked)?;
         if head.is_empty() && cut.get() {
-            return Err(invalid("was cut short before its first record; copy it again"));
+            return Err(invalid(
+                "was cut short before its first record; copy it again",
+            ));
         }
         let rest = Rest::Unpacked(unpacked);
         Ok(Self { head, rest, cut })
@@ -149,7 +156,10 @@ impl Input {
     /// A pipe, or what is compressed, is first copied to a temporary file with no name.
     pub fn into_seekable(mut self) -> io::Result<Box<dyn Seekable>> {
         if let Rest::Plain(mut raw) = self.rest {
-            if raw.stream_position().is_ok_and(|at| at == self.head.len() as u64) {
+            if raw
+                .stream_position()
+                .is_ok_and(|at| at == self.head.len() as u64)
+            {
                 return Ok(raw);
             }
             self.rest = Rest::Plain(raw);
@@ -158,11 +168,12 @@ impl Input {
             io::copy(&mut self.into_reader(), &mut copy)?;
             Ok(copy)
         });
-        copy.map(|copy| Box::new(copy) as _).map_err(|error| match error.kind() {
-            ErrorKind::InvalidData => error,
-            _ => io::Error::other(format!(
-                "it needs a temporary copy: {error}; set TMPDIR, or name the plain file"
-            )),
-        })
+        copy.map(|copy| Box::new(copy) as _)
+            .map_err(|error| match error.kind() {
+                ErrorKind::InvalidData => error,
+                _ => io::Error::other(format!(
+                    "it needs a temporary copy: {error}; set TMPDIR, or name the plain file"
+                )),
+            })
     }
 }

@@ -91,9 +91,14 @@ pub fn open_stream(input: impl Read + Seek + 'static, name: &str, meter: &Meter)
 
 fn recognise(input: Input, name: &str) -> Result<Opened> {
     let head = input.head();
-    let is_archive = [&b"\xfd7zXZ"[..], b"BZh9", b"PK\x03\x04", b"\x04\x22\x4d\x18"]
-        .iter()
-        .any(|magic| head.starts_with(magic))
+    let is_archive = [
+        &b"\xfd7zXZ"[..],
+        b"BZh9",
+        b"PK\x03\x04",
+        b"\x04\x22\x4d\x18",
+    ]
+    .iter()
+    .any(|magic| head.starts_with(magic))
         || head.get(257..262) == Some(b"ustar")
         || input::is_compressed(head);
     let decoder: io::Result<Box<dyn Decoder>> = match () {
@@ -101,7 +106,9 @@ fn recognise(input: Input, name: &str) -> Result<Opened> {
         () if head.starts_with(RECORDING) || RECORDING.starts_with(head) => {
             return Ok(Opened::Recording(BufReader::new(input.into_reader())));
         }
-        () if blktrace::is_blktrace(head) => Ok(Box::new(blktrace::Blktrace::new(vec![input], None))),
+        () if blktrace::is_blktrace(head) => {
+            Ok(Box::new(blktrace::Blktrace::new(vec![input], None)))
+        }
         () if perf::is_perf(head) => perf::Perf::open(input).map(|it| Box::new(it) as _),
         () if head.starts_with(b"\x17\x08\x44tracing") => Err(invalid(
             "is trace-cmd's binary file; use `trace-cmd report -t -i FILE | iotrail COMMAND --input -`",

@@ -46,7 +46,8 @@ fn damaged() -> io::Error {
 /// Memory grows only with the bytes that are really there, whatever `length` claims.
 fn read_exactly(reader: &mut impl Read, length: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    if length > MAX_SECTION_BYTES || (reader.take(length).read_to_end(&mut bytes)? as u64) < length {
+    if length > MAX_SECTION_BYTES || (reader.take(length).read_to_end(&mut bytes)? as u64) < length
+    {
         return Err(damaged());
     }
     Ok(bytes)
@@ -128,22 +129,40 @@ impl Perf {
         self.reader.read_exact(body).map(|()| Some(kind))
     }
 
-    fn record(&mut self, kind: u32, mut wire: Wire, events: &mut Vec<Event>, facts: &mut Facts) -> io::Result<()> {
+    fn record(
+        &mut self,
+        kind: u32,
+        mut wire: Wire,
+        events: &mut Vec<Event>,
+        facts: &mut Facts,
+    ) -> io::Result<()> {
         let understood = match kind {
             SAMPLE => self.samples.sample(wire, events),
             LOST => self.samples.lost(wire),
-            FEATURE => wire.u64().and_then(|it| self.samples.add_feature(it, wire, facts)),
+            FEATURE => wire
+                .u64()
+                .and_then(|it| self.samples.add_feature(it, wire, facts)),
             ATTRIBUTE => {
                 let size = Wire::new(wire.rest.get(4..).unwrap_or_default(), self.big_endian).u32();
-                let attribute = size.and_then(|size| wire.take(size.into())).ok_or_else(damaged)?;
+                let attribute = size
+                    .and_then(|size| wire.take(size.into()))
+                    .ok_or_else(damaged)?;
                 let attribute = Wire::new(attribute, self.big_endian);
-                Some(self.samples.add_attribute(attribute, wire).ok_or_else(damaged)?)
+                Some(
+                    self.samples
+                        .add_attribute(attribute, wire)
+                        .ok_or_else(damaged)?,
+                )
             }
             // These two are followed by data that their size leaves out.
             TRACING_DATA => {
                 let data = read_exactly(&mut self.reader, wire.u32().ok_or_else(damaged)?.into())?;
                 let data = Wire::new(&data, self.big_endian);
-                Some(self.samples.add_feature(samples::TRACING_DATA, data, facts).ok_or_else(damaged)?)
+                Some(
+                    self.samples
+                        .add_feature(samples::TRACING_DATA, data, facts)
+                        .ok_or_else(damaged)?,
+                )
             }
             AUXTRACE => {
                 let mut data = (&mut self.reader).take(wire.u64().ok_or_else(damaged)?);
@@ -153,7 +172,10 @@ impl Perf {
             COMPRESSED | COMPRESSED_WITH_SIZE => {
                 let packed = match kind {
                     COMPRESSED => wire.rest,
-                    _ => wire.u64().and_then(|size| wire.take(size)).ok_or_else(damaged)?,
+                    _ => wire
+                        .u64()
+                        .and_then(|size| wire.take(size))
+                        .ok_or_else(damaged)?,
                 };
                 let unpacker = match &mut self.unpacker {
                     Some(unpacker) => unpacker,
@@ -184,7 +206,9 @@ impl Unpacker {
     fn step(&mut self, big_endian: bool, mut record: impl FnMut(u32, Wire)) -> io::Result<()> {
         let kept = self.unpacked.len();
         self.unpacked.resize(kept + BUFFER_BYTES, 0);
-        let status = self.decoder.run_on_buffers(&self.packed, &mut self.unpacked[kept..]);
+        let status = self
+            .decoder
+            .run_on_buffers(&self.packed, &mut self.unpacked[kept..]);
         let status = status.map_err(|_| damaged())?;
         self.packed.drain(..status.bytes_read);
         self.unpacked.truncate(kept + status.bytes_written);
@@ -207,30 +231,61 @@ impl Unpacker {
 }
 
 /// Reads the attributes and the features, and gives the offset and the length of the records.
-fn read_header(file: &mut dyn Seekable, mut header: Wire, samples: &mut Samples, facts: &mut Facts) -> io::Result<(u64, u64)> {
+fn read_header(
+    file: &mut dyn Seekable,
+    mut header: Wire,
+    samples: &mut Samples,
+    facts: &mut Facts,
+) -> io::Result<(u64, u64)> {
     let big_endian = header.big_endian;
-    let each = header.u64().filter(|bytes| (56..4096).contains(bytes)).ok_or_else(damaged)?;
+    let each = header
+        .u64()
+        .filter(|bytes| (56..4096).contains(bytes))
+        .ok_or_else(damaged)?;
     let mut id_bytes = 0;
     for entry in section(file, &mut header)?.chunks_exact(each as usize) {
         let (attribute, place) = entry.split_at(entry.len() - 16);
         let ids = section(file, &mut Wire::new(place, big_endian))?;
         id_bytes += ids.len() as u64;
-        let added = samples.add_attribute(Wire::new(attribute, big_endian), Wire::new(&ids, big_endian));
-        added.filter(|()| id_bytes <= MAX_SECTION_BYTES).ok_or_else(damaged)?;
+        let added = samples.add_attribute(
+            Wire::new(attribute, big_endian),
+            Wire::new(&ids, big_endian),
+        );
+        added
+            .filter(|()| id_bytes <= MAX_SECTION_BYTES)
+            .ok_or_else(damaged)?;
     }
     let (offset, length) = header.u64().zip(header.u64()).ok_or_else(damaged)?;
-    let present = header.take(16).and_then(|_| header.u64()).ok_or_else(damaged)?;
+    let present = header
+        .take(16)
+        .and_then(|_| header.u64())
+        .ok_or_else(damaged)?;
     // The features lie after the records. perf fills in the length only when it ends.
-    let end = offset.checked_add(length).filter(|_| length > 0).ok_or_else(damaged)?;
+    let end = offset
+        .checked_add(length)
+        .filter(|_| length > 0)
+        .ok_or_else(damaged)?;
     file.seek(SeekFrom::Start(end)).map_err(|_| damaged())?;
     let places = read_exactly(&mut &mut *file, 16 * u64::from(present.count_ones()))?;
-    for feature in samples::FEATURES.into_iter().filter(|bit| present >> bit & 1 != 0) {
+    for feature in samples::FEATURES
+        .into_iter()
+        .filter(|bit| present >> bit & 1 != 0)
+    {
         let index = (present & ((1 << feature) - 1)).count_ones() as usize;
         let data = section(file, &mut Wire::new(&places[16 * index..], big_endian))?;
-        samples.add_feature(feature, Wire::new(&data, big_endian), facts).ok_or_else(damaged)?;
+        samples
+            .add_feature(feature, Wire::new(&data, big_endian), facts)
+            .ok_or_else(damaged)?;
     }
     // With no block events to look for, there is no call to read it all.
-    Ok((offset, if samples.formats.is_empty() { 0 } else { length }))
+    Ok((
+        offset,
+        if samples.formats.is_empty() {
+            0
+        } else {
+            length
+        },
+    ))
 }
 
 impl Decoder for Perf {
@@ -252,7 +307,9 @@ impl Decoder for Perf {
                 break;
             }
             match self.next(&mut body) {
-                Ok(Some(kind)) => self.record(kind, Wire::new(&body, self.big_endian), events, facts)?,
+                Ok(Some(kind)) => {
+                    self.record(kind, Wire::new(&body, self.big_endian), events, facts)?
+                }
                 Err(error) if error.kind() != ErrorKind::UnexpectedEof => return Err(error),
                 end => {
                     self.samples.tell_of_loss(events);

@@ -34,7 +34,10 @@ pub enum Line {
     /// One that is of no use here, with its thread.
     OtherEvent(u32),
     /// The frames that follow belong to this thread's last event.
-    StackOf { tid: u32, is_user: bool },
+    StackOf {
+        tid: u32,
+        is_user: bool,
+    },
     /// It begins as an event does, and does not go on as one.
     Garbled,
 }
@@ -68,7 +71,10 @@ impl Text {
         let cut = input.cut.clone();
         let mut decoding = DecodeReaderBytesBuilder::new();
         // Only UTF-16 is recoded, so that a name which is not UTF-8 keeps its bytes.
-        let decoded = decoding.utf8_passthru(true).strip_bom(true).build(input.into_reader());
+        let decoded = decoding
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(input.into_reader());
         Self {
             reader: BufReader::with_capacity(1 << 16, Box::new(decoded)),
             cut,
@@ -94,16 +100,26 @@ impl Text {
         } else if may_be(Dialect::Tracepoints)
             && let Some((line, is_perf)) = tracepoint::parse(line, tasks)
         {
-            let format = if is_perf { "`perf script` text" } else { "ftrace text" };
+            let format = if is_perf {
+                "`perf script` text"
+            } else {
+                "ftrace text"
+            };
             (Dialect::Tracepoints, format, line)
         } else if may_be(Dialect::Biosnoop) {
-            (Dialect::Biosnoop, "biosnoop text", self.biosnoop.parse(line, is_whole, tasks)?)
+            (
+                Dialect::Biosnoop,
+                "biosnoop text",
+                self.biosnoop.parse(line, is_whole, tasks)?,
+            )
         } else {
             return None;
         };
         // A line of prose may look like the start of an event, so only a whole one settles it.
         match line {
-            Line::Event(_) if self.dialect.is_none() => (self.dialect, facts.format) = (Some(dialect), format),
+            Line::Event(_) if self.dialect.is_none() => {
+                (self.dialect, facts.format) = (Some(dialect), format)
+            }
             Line::Garbled if self.dialect.is_none() && dialect == Dialect::Biosnoop => return None,
             _ if self.dialect.is_none() => facts.format = format,
             _ => {}
@@ -113,14 +129,21 @@ impl Text {
 
     fn end_stack(&mut self) {
         let owner = self.stack_owner.take().map(|index| &mut self.held[index].0);
-        let stack = self.stacks.finish(owner.as_ref().and_then(|it| it.stack.as_deref()));
+        let stack = self
+            .stacks
+            .finish(owner.as_ref().and_then(|it| it.stack.as_deref()));
         if let (Some(owner), Some(stack)) = (owner, stack) {
             owner.stack = Some(stack);
         }
     }
 
     fn last_of(&self, tid: u32) -> Option<usize> {
-        let is_its = |event: &Event| event.task.as_ref().is_some_and(|task| task.tid == Some(tid));
+        let is_its = |event: &Event| {
+            event
+                .task
+                .as_ref()
+                .is_some_and(|task| task.tid == Some(tid))
+        };
         let index = self.held.iter().rposition(|(event, _)| is_its(event))?;
         self.held[index].1.then_some(index)
     }
@@ -138,7 +161,10 @@ impl Text {
 
     /// What a tool prints around its events.
     fn is_furniture(&self, line: &[u8], facts: &mut Facts) -> io::Result<bool> {
-        for (start, fact) in [("# hostname :", &mut facts.host), ("# os release :", &mut facts.kernel)] {
+        for (start, fact) in [
+            ("# hostname :", &mut facts.host),
+            ("# os release :", &mut facts.kernel),
+        ] {
             if let Some(value) = line.strip_prefix(start.as_bytes()) {
                 *fact = text::decode(&value.trim_ascii()[..value.trim_ascii().len().min(256)]);
             }
@@ -155,7 +181,9 @@ impl Text {
         if line.starts_with(b"# tracer:") && facts.format.is_empty() {
             facts.format = "ftrace text";
         }
-        let is_trace_cmd = line.starts_with(b"cpus=") || line.starts_with(b"version = ") || (line.starts_with(b"CPU ") && line.ends_with(b" is empty"));
+        let is_trace_cmd = line.starts_with(b"cpus=")
+            || line.starts_with(b"version = ")
+            || (line.starts_with(b"CPU ") && line.ends_with(b" is empty"));
         Ok(line[0] == b'#'
             || is_trace_cmd
             || (self.dialect != Some(Dialect::Tracepoints) && blkparse::is_summary(line)))
@@ -163,7 +191,10 @@ impl Text {
 
     fn line(&mut self, raw: &[u8], events: &mut Vec<Event>, facts: &mut Facts) -> io::Result<()> {
         // Files that were joined keep the marks of their own starts.
-        let line = raw.strip_prefix("\u{feff}".as_bytes()).unwrap_or(raw).trim_ascii();
+        let line = raw
+            .strip_prefix("\u{feff}".as_bytes())
+            .unwrap_or(raw)
+            .trim_ascii();
         if line.is_empty() {
             return Ok(());
         }
@@ -179,7 +210,8 @@ impl Text {
             return Ok(());
         }
         self.end_stack();
-        self.expects_frames = parsed.is_some() && self.dialect.is_none_or(|it| it == Dialect::Tracepoints);
+        self.expects_frames =
+            parsed.is_some() && self.dialect.is_none_or(|it| it == Dialect::Tracepoints);
         let lost = || tracepoint::lost(line).map(|count| Event::new(0, Action::Lost(count)));
         let event = match parsed {
             Some(Line::Event(event)) => Some(event),
@@ -195,7 +227,8 @@ impl Text {
             }
             Some(Line::Garbled) => {
                 // A cut last line is no worse than a trace that stopped a moment sooner.
-                facts.loss.damaged_frames += u64::from(is_whole && !self.reader.fill_buf()?.is_empty());
+                facts.loss.damaged_frames +=
+                    u64::from(is_whole && !self.reader.fill_buf()?.is_empty());
                 self.skip(line, facts);
                 None
             }
@@ -211,7 +244,8 @@ impl Text {
             if self.held.len() == HELD_EVENTS {
                 events.extend(self.held.pop_front().map(|(event, _)| event));
             }
-            self.stack_owner = (!matches!(event.action, Action::Lost(_))).then_some(self.held.len());
+            self.stack_owner =
+                (!matches!(event.action, Action::Lost(_))).then_some(self.held.len());
             self.held.push_back((event, true));
         }
         Ok(())
@@ -223,11 +257,15 @@ impl Decoder for Text {
         let mut raw = Vec::new();
         for _ in 0..BATCH_LINES {
             raw.clear();
-            let length = (&mut self.reader).take(MAX_LINE_BYTES).read_until(b'\n', &mut raw)?;
+            let length = (&mut self.reader)
+                .take(MAX_LINE_BYTES)
+                .read_until(b'\n', &mut raw)?;
             self.bytes += length as u64;
             self.line_number += 1;
             let is_long = length as u64 == MAX_LINE_BYTES && !raw.ends_with(b"\n");
-            if facts.format.is_empty() && (length == 0 || is_long || self.bytes > MAX_PREAMBLE_BYTES) {
+            if facts.format.is_empty()
+                && (length == 0 || is_long || self.bytes > MAX_PREAMBLE_BYTES)
+            {
                 return Err(unknown_format());
             }
             if length == 0 {

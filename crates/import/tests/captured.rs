@@ -29,7 +29,11 @@ const WHOLE: [&str; 12] = [
 
 fn bytes(name: &str) -> Vec<u8> {
     let bytes = fs::read(fixture(name)).unwrap();
-    if name.ends_with(".zst") { zstd::decode_all(&bytes[..]).unwrap() } else { bytes }
+    if name.ends_with(".zst") {
+        zstd::decode_all(&bytes[..]).unwrap()
+    } else {
+        bytes
+    }
 }
 
 fn opened(name: &str) -> Trace {
@@ -58,18 +62,30 @@ fn every_tool_gives_the_workload() {
     for name in WHOLE.into_iter().chain(["6.1/nvme"]) {
         let trace = opened(name);
         assert_eq!(totals(&trace), WORKLOAD, "{name}");
-        assert_eq!((trace.bios.len(), trace.loss), (24, Loss::default()), "{name}");
+        assert_eq!(
+            (trace.bios.len(), trace.loss),
+            (24, Loss::default()),
+            "{name}"
+        );
         let sum = |count: fn(&model::Request) -> u32| trace.requests.iter().map(count).sum::<u32>();
         assert_eq!((sum(|it| it.merges), sum(|it| it.splits)), (7, 3), "{name}");
         for request in &trace.requests {
             let (op, owner) = (request.extent.op, request.blame.owner.as_ref().unwrap());
             // blktrace notes a task's name once, and misses a change of it.
-            let is_blktrace = trace.info.missing[0].contains("is a blktrace") || name.contains("blkparse");
-            let comm = if op == BlockOp::Read || is_blktrace { "reader" } else { "the writer" };
+            let is_blktrace =
+                trace.info.missing[0].contains("is a blktrace") || name.contains("blkparse");
+            let comm = if op == BlockOp::Read || is_blktrace {
+                "reader"
+            } else {
+                "the writer"
+            };
             assert_eq!(owner.comm, comm, "{name}");
             assert!(request.device_ns() > Some(0), "{name}");
             assert_eq!(request.queue_ns().is_some(), op != BlockOp::Flush, "{name}");
-            assert_eq!(request.links.iter().map(|link| link.bytes).sum::<u64>(), request.extent.bytes);
+            assert_eq!(
+                request.links.iter().map(|link| link.bytes).sum::<u64>(),
+                request.extent.bytes
+            );
         }
     }
 }
@@ -77,14 +93,31 @@ fn every_tool_gives_the_workload() {
 #[test]
 fn a_set_its_dump_and_its_text_agree_to_the_nanosecond() {
     let times = |name| {
-        let of = |it: &model::Request| (it.queued_ns, it.allocated_ns, it.inserted_ns, it.issued_ns, it.completed_ns);
+        let of = |it: &model::Request| {
+            (
+                it.queued_ns,
+                it.allocated_ns,
+                it.inserted_ns,
+                it.issued_ns,
+                it.completed_ns,
+            )
+        };
         opened(name).requests.iter().map(of).collect::<Vec<_>>()
     };
-    for name in ["6.1/nvme", "6.1/nvme.blktrace", "6.1/nvme.blktrace.0", "6.1/nvme.blktrace.1", "6.1/merged.bin"] {
+    for name in [
+        "6.1/nvme",
+        "6.1/nvme.blktrace",
+        "6.1/nvme.blktrace.0",
+        "6.1/nvme.blktrace.1",
+        "6.1/merged.bin",
+    ] {
         assert_eq!(times(name), times("6.1/blkparse.txt"), "{name}");
     }
     let joined = read([bytes("6.1/nvme.blktrace.1"), bytes("6.1/nvme.blktrace.0")].concat());
-    assert_eq!((totals(&joined), joined.loss), (WORKLOAD.to_vec(), Loss::default()));
+    assert_eq!(
+        (totals(&joined), joined.loss),
+        (WORKLOAD.to_vec(), Loss::default())
+    );
 }
 
 #[test]
@@ -93,30 +126,67 @@ fn facts_beside_the_events_are_kept() {
     assert_eq!((&*perf.host, &perf.kernel[..4]), ("(none)", "6.1."));
     assert_eq!(opened("6.12/perf-pipe.data.zst").info.kernel[..5], *"6.12.");
     assert!(opened("6.1/nvme").info.wall_clock_ns > 1_700_000_000_000_000_000);
-    for (name, frame) in [("6.12/perf-script-stacks.txt.zst", "submit_bio_noacct_nocheck"), ("6.12/ftrace-issues.txt.zst", "blk_mq_start_request")] {
+    for (name, frame) in [
+        (
+            "6.12/perf-script-stacks.txt.zst",
+            "submit_bio_noacct_nocheck",
+        ),
+        ("6.12/ftrace-issues.txt.zst", "blk_mq_start_request"),
+    ] {
         let trace = opened(name);
         assert_eq!(totals(&trace), WORKLOAD, "{name}");
-        let has_frame = |it: &model::Request| it.blame.stack.as_ref().unwrap().kernel.contains(&frame.into());
-        assert!(trace.info.layers.stacks && trace.requests.iter().all(has_frame), "{name}");
+        let has_frame = |it: &model::Request| {
+            it.blame
+                .stack
+                .as_ref()
+                .unwrap()
+                .kernel
+                .contains(&frame.into())
+        };
+        assert!(
+            trace.info.layers.stacks && trace.requests.iter().all(has_frame),
+            "{name}"
+        );
     }
 }
 
 #[test]
 fn a_stack_of_devices_counts_its_bytes_once() {
-    for name in ["6.12/stacked.bin", "6.12/stacked-blkparse.txt.zst", "6.12/stacked-ftrace.txt.zst"] {
+    for name in [
+        "6.12/stacked.bin",
+        "6.12/stacked-blkparse.txt.zst",
+        "6.12/stacked-ftrace.txt.zst",
+    ] {
         let trace = opened(name);
         assert_eq!(trace.loss, Loss::default(), "{name}");
-        let (below, top): (Vec<_>, Vec<_>) = trace.bios.iter().partition(|it| it.blame.flags == BlameFlags::BELOW);
+        let (below, top): (Vec<_>, Vec<_>) = trace
+            .bios
+            .iter()
+            .partition(|it| it.blame.flags == BlameFlags::BELOW);
         for bios in [&below, &top] {
-            assert_eq!(bios.iter().map(|bio| bio.extent.bytes).sum::<u64>(), 24_576, "{name}");
+            assert_eq!(
+                bios.iter().map(|bio| bio.extent.bytes).sum::<u64>(),
+                24_576,
+                "{name}"
+            );
         }
         for bio in below.iter().filter(|bio| bio.extent.bytes > 0) {
-            assert!(top.iter().any(|above| Some(above.id) == bio.parent), "{name}");
+            assert!(
+                top.iter().any(|above| Some(above.id) == bio.parent),
+                "{name}"
+            );
             assert_eq!(bio.extent.partition, Device::new(8, 1), "{name}");
         }
-        let reads = trace.requests.iter().filter(|it| it.extent.op == BlockOp::Read);
+        let reads = trace
+            .requests
+            .iter()
+            .filter(|it| it.extent.op == BlockOp::Read);
         let reads: Vec<_> = reads.map(|it| (it.bio_based, it.extent.bytes)).collect();
-        assert_eq!(reads, [(false, 4096), (false, 4096), (true, 8192)], "{name}");
+        assert_eq!(
+            reads,
+            [(false, 4096), (false, 4096), (true, 8192)],
+            "{name}"
+        );
     }
 }
 
@@ -137,13 +207,31 @@ fn pasted_and_packed_text_reads_like_the_clean_file() {
         ] {
             assert!(read(same) == clean, "{name}");
         }
-        let event = text.lines().find(|line| line.contains("[reader]") || line.contains("=reader")).unwrap();
-        let cut = &event[..event.find("259,0 R").map_or(event.len() / 2 + 20, |at| at + 8)];
+        let event = text
+            .lines()
+            .find(|line| line.contains("[reader]") || line.contains("=reader"))
+            .unwrap();
+        let cut = &event[..event
+            .find("259,0 R")
+            .map_or(event.len() / 2 + 20, |at| at + 8)];
         let pasted = read(format!("root@db:~# cat trace\n{text}$ exit\n{cut}"));
         assert!(pasted.requests == clean.requests, "{name}");
         let last = text.lines().count() + 3;
-        let note = format!("FILE: skipped lines 1, {}, {last}; the first begins `root@db:~# cat trace`", last - 1);
-        assert_eq!((pasted.notes, pasted.loss), (vec![note], Loss { skipped_lines: 3, ..Loss::default() }), "{name}");
+        let note = format!(
+            "FILE: skipped lines 1, {}, {last}; the first begins `root@db:~# cat trace`",
+            last - 1
+        );
+        assert_eq!(
+            (pasted.notes, pasted.loss),
+            (
+                vec![note],
+                Loss {
+                    skipped_lines: 3,
+                    ..Loss::default()
+                }
+            ),
+            "{name}"
+        );
     }
 }
 
@@ -155,15 +243,25 @@ fn damage_is_counted_and_false_lengths_are_refused() {
     let mut false_length = whole.clone();
     false_length[second + 46..second + 48].fill(0xff);
     let trace = read(false_length);
-    assert_eq!((totals(&trace), trace.loss.damaged_frames), (WORKLOAD.to_vec(), 1));
+    assert_eq!(
+        (totals(&trace), trace.loss.damaged_frames),
+        (WORKLOAD.to_vec(), 1)
+    );
 
     let whole = bytes("6.1/perf.data.zst");
-    assert!(try_read(&whole[..whole.len() / 2]).unwrap_err().contains("cut short"));
+    assert!(
+        try_read(&whole[..whole.len() / 2])
+            .unwrap_err()
+            .contains("cut short")
+    );
     // The attributes' size, offset and length, and the records' offset and length.
     for at in [16, 24, 32, 40, 48] {
         let mut false_length = whole.clone();
         false_length[at..at + 8].copy_from_slice(&(1u64 << 60).to_le_bytes());
-        assert!(try_read(false_length).unwrap_err().contains("damaged"), "{at}");
+        assert!(
+            try_read(false_length).unwrap_err().contains("damaged"),
+            "{at}"
+        );
     }
 }
 

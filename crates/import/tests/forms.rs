@@ -33,9 +33,18 @@ fn every_way_of_printing_a_tracepoint_reads_alike() {
         ("8,0 WS 4096 () 64 + 8 [my app]", "8,0 WS () 64 + 8 [0]"),
         ("8,0 WS 0 () 64 + 8 [my app]", "8,0 WS () 64 + 8 [0]"),
         ("8,0 WS () 64 + 8 [my app]", "8,0 WS () 64 + 8 [0]"),
-        ("8,0 WS 4096 () 64 + 8 be,0,4 [my app]", "8,0 WS () 64 + 8 be,0,4 [0]"),
-        ("8,0 WSU 4096 () 64 + 8 0x2,0,4 [my app]", "8,0 WSU () 64 + 8 0x2,0,4 [0]"),
-        ("8,0 WS 0 (2a 00 00 40) 64 + 8 [my app]", "8,0 WS (2a 00 00 40) 64 + 8 [0]"),
+        (
+            "8,0 WS 4096 () 64 + 8 be,0,4 [my app]",
+            "8,0 WS () 64 + 8 be,0,4 [0]",
+        ),
+        (
+            "8,0 WSU 4096 () 64 + 8 0x2,0,4 [my app]",
+            "8,0 WSU () 64 + 8 0x2,0,4 [0]",
+        ),
+        (
+            "8,0 WS 0 (2a 00 00 40) 64 + 8 [my app]",
+            "8,0 WS (2a 00 00 40) 64 + 8 [0]",
+        ),
         (
             "8,0 WS 4096 () 64 + 8 [my app] ffffffff81000010 start ([kernel.kallsyms])",
             "8,0 WS () 64 + 8 [0] ffffffff81000020 end ([kernel.kallsyms])",
@@ -47,7 +56,8 @@ fn every_way_of_printing_a_tracepoint_reads_alike() {
     ];
     for start in starts {
         for (issue, end) in bodies {
-            let [first, second] = ["9.000100", "9.000171000"].map(|time| start.replace("{t}", time));
+            let [first, second] =
+                ["9.000100", "9.000171000"].map(|time| start.replace("{t}", time));
             let text = format!("{first}rq_issue: {issue}\n{second}rq_complete: {end}");
             let trace = read(&text);
             assert_eq!(trace.brief(), ["my app write 64+8 ?/71"], "{text}");
@@ -76,8 +86,20 @@ fn a_write_with_flushes_counts_once_and_commands_do_not() {
         65 <idle>-0 rq_complete: 8,0 FF () 18446744073709551615 + 0 [0]
         66 <idle>-0 rq_complete: 8,0 WSM () 64 + 0 [0]",
     ));
-    assert_eq!(trace.brief(), ["db flush -+0 ?/10", "db write 64+8 13/20", "db flush -+0 ?/30"]);
-    assert!(trace.requests.iter().all(|it| it.links.len() == 1 && it.links[0].bio == trace.bios[0].id));
+    assert_eq!(
+        trace.brief(),
+        [
+            "db flush -+0 ?/10",
+            "db write 64+8 13/20",
+            "db flush -+0 ?/30"
+        ]
+    );
+    assert!(
+        trace
+            .requests
+            .iter()
+            .all(|it| it.links.len() == 1 && it.links[0].bio == trace.bios[0].id)
+    );
     assert_eq!(trace.loss, Loss::default());
 }
 
@@ -94,20 +116,35 @@ fn a_request_that_ends_in_parts_counts_once() {
     ));
     assert_eq!(trace.brief(), ["db read 64+128 ?/3"]);
     let request = &trace.requests[0];
-    assert_eq!((request.error, request.requeues, trace.loss), (61, 1, Loss::default()));
+    assert_eq!(
+        (request.error, request.requeues, trace.loss),
+        (61, 1, Loss::default())
+    );
 }
 
 #[test]
 fn one_kind_of_event_still_gives_sizes() {
     for (event, owner, gap) in [
         ("rq_complete: 8,0 W () 64 + 16 [0]", "?", "no issues"),
-        ("rq_issue: 8,0 W 8192 () 64 + 16 [db]", "db", "no completions"),
-        ("rq_insert: 8,0 W 8192 () 64 + 16 [db]", "db", "its insertion"),
+        (
+            "rq_issue: 8,0 W 8192 () 64 + 16 [db]",
+            "db",
+            "no completions",
+        ),
+        (
+            "rq_insert: 8,0 W 8192 () 64 + 16 [db]",
+            "db",
+            "its insertion",
+        ),
         ("bio_queue: 8,0 W 64 + 16 [db]", "db", "each bio stands for"),
     ] {
         let trace = read(ftrace(&format!("1 db-7 {event}\n9 db-7 {event}")));
         assert_eq!(trace.brief(), vec![format!("{owner} write 64+16 ?/?"); 2]);
-        assert!(trace.info.missing[1].contains(gap), "{:?}", trace.info.missing);
+        assert!(
+            trace.info.missing[1].contains(gap),
+            "{:?}",
+            trace.info.missing
+        );
         assert_eq!(trace.loss.in_flight, 0);
     }
 }
@@ -124,7 +161,15 @@ fn no_latency_spans_a_gap_in_the_trace() {
     ] {
         let trace = read(format!("{}{gap}\n{}{end}", issue(1), issue(900)));
         assert_eq!(trace.brief(), ["db read 64+8 ?/5"], "{gap}");
-        assert_eq!(trace.loss, Loss { dropped, unfinished: 1, ..Loss::default() }, "{gap}");
+        assert_eq!(
+            trace.loss,
+            Loss {
+                dropped,
+                unfinished: 1,
+                ..Loss::default()
+            },
+            "{gap}"
+        );
     }
 }
 
@@ -148,14 +193,34 @@ fn old_kernels_queue_the_rest_of_a_split_again() {
         8,16 0 11 0.000021000 7 D FWS [db]
         8,16 1 4 0.000028000 0 C WS 0 [0]
         8,16 1 5 0.000029000 0 C WS 0 [0]\n";
-    let without_split: String = lines.split_inclusive('\n').filter(|it| !it.contains(" X ")).collect();
+    let without_split: String = lines
+        .split_inclusive('\n')
+        .filter(|it| !it.contains(" X "))
+        .collect();
     for text in [lines, &without_split] {
         let trace = read(text);
-        assert_eq!(trace.brief(), ["db write 2112+16 6/3", "db write 2128+8 5/5", "db flush -+0 ?/7"]);
-        let bios: Vec<_> = trace.bios.iter().map(|bio| (bio.extent.bytes, bio.extent.partition)).collect();
-        assert_eq!(bios, [(24 * 512, Device::new(8, 17)), (0, Device::new(8, 16))]);
+        assert_eq!(
+            trace.brief(),
+            [
+                "db write 2112+16 6/3",
+                "db write 2128+8 5/5",
+                "db flush -+0 ?/7"
+            ]
+        );
+        let bios: Vec<_> = trace
+            .bios
+            .iter()
+            .map(|bio| (bio.extent.bytes, bio.extent.partition))
+            .collect();
+        assert_eq!(
+            bios,
+            [(24 * 512, Device::new(8, 17)), (0, Device::new(8, 16))]
+        );
         let first = &trace.requests[0];
-        assert_eq!((first.error, first.splits, trace.loss), (5, 1, Loss::default()));
+        assert_eq!(
+            (first.error, first.splits, trace.loss),
+            (5, 1, Loss::default())
+        );
     }
 }
 
@@ -171,7 +236,10 @@ fn a_bio_below_another_keeps_its_owner() {
     ));
     assert_eq!(trace.brief(), ["db write 4104+8 1/4", "db write 8+8 ?/8"]);
     let (upper, lower) = (&trace.bios[0], &trace.bios[1]);
-    assert_eq!((lower.parent, lower.blame.flags), (Some(upper.id), BlameFlags::BELOW));
+    assert_eq!(
+        (lower.parent, lower.blame.flags),
+        (Some(upper.id), BlameFlags::BELOW)
+    );
     assert!(trace.requests[1].bio_based);
 }
 
@@ -188,7 +256,10 @@ fn biosnoops_of_every_age() {
             "TIME(s)     COMM           PID     DISK    T    SECTOR     BYTES   QUE(ms) LAT(ms)
             0.000000    jbd2/sda1-8    301     sda     WSM  2048       8192      0.020   0.125
             0.000300    kworker/0:1H   88      sda     FF   -1         0        -1.000   0.250",
-            ["jbd2/sda1-8 write 2048+16 20/125", "kworker/0:1H flush -+0 ?/250"],
+            [
+                "jbd2/sda1-8 write 2048+16 20/125",
+                "kworker/0:1H flush -+0 ?/250",
+            ],
         ),
         (
             "23:59:59.999 fio 7 nvme0n1 R 8 4096 R 0.10\n00:00:00.001 fio 7 nvme0n1 R 16 4096 S 0.20",
@@ -196,7 +267,10 @@ fn biosnoops_of_every_age() {
         ),
     ] {
         let trace = read(text);
-        assert_eq!((trace.brief(), trace.loss), (expected.map(String::from).to_vec(), Loss::default()));
+        assert_eq!(
+            (trace.brief(), trace.loss),
+            (expected.map(String::from).to_vec(), Loss::default())
+        );
         assert!(trace.requests[1].completed_ns - trace.requests[0].completed_ns <= 2_000_000);
     }
     let cut = read("0.000000 fio 7 sda R 8 4096 0.15\n0.000100 fio 7 sda R 16 4096 0.1");
@@ -231,7 +305,13 @@ fn stacks_find_their_events() {
     assert_eq!((perf.requests.len(), ftrace.requests.len()), (2, 1));
     for request in perf.requests.iter().chain(&ftrace.requests) {
         let stack = request.blame.stack.as_ref().unwrap();
-        assert_eq!((&stack.kernel[..], &stack.user[..]), (&["insert_requests".into()][..], &["pkg.(*File).Sync".into()][..]));
+        assert_eq!(
+            (&stack.kernel[..], &stack.user[..]),
+            (
+                &["insert_requests".into()][..],
+                &["pkg.(*File).Sync".into()][..]
+            )
+        );
     }
     assert_eq!([perf.loss, ftrace.loss], [Loss::default(); 2]);
 }
@@ -240,17 +320,32 @@ fn stacks_find_their_events() {
 fn what_is_no_trace_is_refused_with_its_cause() {
     for (bytes, cause) in [
         (&b""[..], "is empty"),
-        (b"Dear diary,\n1.5 kg of flour\n", "blkparse text, perf.data"),
+        (
+            b"Dear diary,\n1.5 kg of flour\n",
+            "blkparse text, perf.data",
+        ),
         (&[0; 100_000], "known format"),
         (b"\x17\x08\x44tracing6\0", "trace-cmd report"),
         (b"\xfd7zXZ\0", "unpack it first"),
-        (b"\x1f\x8b\x08\0\0\0\0\0\0\x03\xff\xff\xff\xff", "cannot be decompressed"),
+        (
+            b"\x1f\x8b\x08\0\0\0\0\0\0\x03\xff\xff\xff\xff",
+            "cannot be decompressed",
+        ),
         (b"PERFILE2h\0\0\0\0\0\0\0", "cut short or damaged"),
-        (b"cat-8 [001] ..... 5.000002: sched_switch: prev_comm=cat\n", "no block I/O"),
-        (b"TIME(ms)     DISK    COMM             PID    LAT(ms)\n", "no sectors or sizes"),
+        (
+            b"cat-8 [001] ..... 5.000002: sched_switch: prev_comm=cat\n",
+            "no block I/O",
+        ),
+        (
+            b"TIME(ms)     DISK    COMM             PID    LAT(ms)\n",
+            "no sectors or sizes",
+        ),
     ] {
         let message = try_read(bytes).unwrap_err();
-        assert!(message.starts_with("FILE ") && message.contains(cause), "{message}");
+        assert!(
+            message.starts_with("FILE ") && message.contains(cause),
+            "{message}"
+        );
     }
 }
 
@@ -259,11 +354,17 @@ fn a_compression_bomb_is_refused_and_open_io_is_bounded() {
     let start = ftrace("1 db-7 rq_issue: 8,0 R 4096 () 64 + 8 [db]");
     let frame = zstd::encode_all(&vec![b'x'; 1 << 24][..], 1).unwrap();
     // 16 GiB in all.
-    let bomb = [zstd::encode_all(start.as_bytes(), 1).unwrap(), frame.repeat(1 << 10)].concat();
+    let bomb = [
+        zstd::encode_all(start.as_bytes(), 1).unwrap(),
+        frame.repeat(1 << 10),
+    ]
+    .concat();
     assert!(try_read(bomb).unwrap_err().contains("compression bomb"));
 
     let issues = (0..100_000).map(|n| format!("8,0 0 1 0.{n:09} 7 D R {} + 8 [db]\n", n * 8));
-    let loss = read("8,0 0 1 0.000000000 0 C R 1 + 1 [0]\n".to_string() + &issues.collect::<String>()).loss;
+    let loss =
+        read("8,0 0 1 0.000000000 0 C R 1 + 1 [0]\n".to_string() + &issues.collect::<String>())
+            .loss;
     assert_eq!(loss.unfinished + loss.in_flight, 100_000);
     assert!(loss.in_flight <= 32_768);
 }

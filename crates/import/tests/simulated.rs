@@ -19,15 +19,32 @@ struct Burst {
 type Step = (u64, char, u64, u64, u64);
 
 fn burst() -> impl Strategy<Value = Burst> {
-    let fields = (any::<bool>(), prop::collection::vec(1u64..64, 1..6), 0u64..300, 1u64..200, 1u64..200);
-    fields.prop_map(|(is_split, sectors, start_us, queue_us, device_us)| Burst { is_split, sectors, start_us, queue_us, device_us })
+    let fields = (
+        any::<bool>(),
+        prop::collection::vec(1u64..64, 1..6),
+        0u64..300,
+        1u64..200,
+        1u64..200,
+    );
+    fields.prop_map(|(is_split, sectors, start_us, queue_us, device_us)| Burst {
+        is_split,
+        sectors,
+        start_us,
+        queue_us,
+        device_us,
+    })
 }
 
 /// The steps in order, and the requests as `Trace::brief` has them.
 fn simulate(bursts: &[Burst]) -> (Vec<Step>, Vec<String>) {
     let (mut steps, mut requests, mut next) = (Vec::new(), Vec::new(), 0);
     for (tid, burst) in (1..).zip(bursts) {
-        let Burst { start_us, queue_us, device_us, .. } = *burst;
+        let Burst {
+            start_us,
+            queue_us,
+            device_us,
+            ..
+        } = *burst;
         let whole = (next, burst.sectors.iter().sum::<u64>());
         let mut parts = Vec::new();
         if burst.is_split {
@@ -37,16 +54,25 @@ fn simulate(bursts: &[Burst]) -> (Vec<Step>, Vec<String>) {
             if !burst.is_split {
                 steps.push((start_us, 'Q', next, length, tid));
             }
-            let letter = if burst.is_split || parts.is_empty() { 'G' } else { 'M' };
+            let letter = if burst.is_split || parts.is_empty() {
+                'G'
+            } else {
+                'M'
+            };
             steps.push((start_us, letter, next, length, tid));
             parts.push((next, length));
             next += length;
         }
         // In reverse, as some kernels empty a plug.
-        for (sector, length) in if burst.is_split { parts } else { vec![whole] }.into_iter().rev() {
+        for (sector, length) in if burst.is_split { parts } else { vec![whole] }
+            .into_iter()
+            .rev()
+        {
             steps.push((start_us + queue_us, 'D', sector, length, 999));
             steps.push((start_us + queue_us + device_us, 'C', sector, length, 0));
-            requests.push(format!("t{tid} write {sector}+{length} {queue_us}/{device_us}"));
+            requests.push(format!(
+                "t{tid} write {sector}+{length} {queue_us}/{device_us}"
+            ));
         }
     }
     steps.sort_by_key(|step| step.0);
@@ -55,7 +81,11 @@ fn simulate(bursts: &[Burst]) -> (Vec<Step>, Vec<String>) {
 }
 
 fn blkparse(&(us, letter, sector, length, tid): &Step) -> Vec<u8> {
-    let last = if letter == 'C' { "0".into() } else { format!("t{tid}") };
+    let last = if letter == 'C' {
+        "0".into()
+    } else {
+        format!("t{tid}")
+    };
     format!("  8,0  0  1  0.{us:06}000 {tid} {letter} W {sector} + {length} [{last}]\n").into()
 }
 
@@ -73,11 +103,26 @@ fn ftrace(&(us, letter, sector, length, tid): &Step) -> Vec<u8> {
 
 /// A note of the thread's name, and the step.
 fn blktrace(&(us, letter, sector, length, tid): &Step, big_endian: bool, version: u64) -> Vec<u8> {
-    let action = 1 << 17 | if letter == 'C' { 1 << 24 | 8 } else { " QM G  D".find(letter).unwrap() as u64 };
+    let action = 1 << 17
+        | if letter == 'C' {
+            1 << 24 | 8
+        } else {
+            " QM G  D".find(letter).unwrap() as u64
+        };
     let mut bytes = Vec::new();
     for (action, payload) in [(1 << 26, format!("t{tid}\0")), (action, String::new())] {
-        let middle = if version == 7 { [(action, 4), (tid, 4)] } else { [(tid, 4), (action, 8)] };
-        let start = [(0x6561_7400 | version, 4), (1, 4), (us * 1000, 8), (sector, 8), (length * 512, 4)];
+        let middle = if version == 7 {
+            [(action, 4), (tid, 4)]
+        } else {
+            [(tid, 4), (action, 8)]
+        };
+        let start = [
+            (0x6561_7400 | version, 4),
+            (1, 4),
+            (us * 1000, 8),
+            (sector, 8),
+            (length * 512, 4),
+        ];
         let end = [(8 << 20, 4), (0, 4), (0, 2), (payload.len() as u64, 2)];
         for (value, size) in start.into_iter().chain(middle).chain(end) {
             match big_endian {

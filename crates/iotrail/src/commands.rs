@@ -4,8 +4,8 @@ use clap::{ArgMatches, Command};
 use model::Result;
 
 use crate::cli::with_options;
-use crate::{export, query};
 use crate::{completions, doctor, manual, options, record};
+use crate::{export, query};
 
 pub struct Action {
     pub name: &'static str,

@@ -4,9 +4,9 @@ use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
+use ::export::{Database, Iolog, NO_DEVICE, Parquet, Perfetto, Rows, sql_name};
 use clap::builder::NonEmptyStringValueParser as NonEmpty;
 use clap::{Args, ValueEnum};
-use ::export::{Database, Iolog, NO_DEVICE, Parquet, Perfetto, Rows, sql_name};
 use model::units::{self, counted};
 use model::{Error, Result, Source, View};
 
@@ -61,7 +61,10 @@ pub struct Options {
 
 fn table_names() -> Vec<&'static str> {
     let tables = views::tabulate::tables();
-    tables.iter().map(|table| &*sql_name(table).leak()).collect()
+    tables
+        .iter()
+        .map(|table| &*sql_name(table).leak())
+        .collect()
 }
 
 fn format_of(path: &Path) -> Option<Format> {
@@ -86,9 +89,15 @@ impl Options {
         };
         let is_binary = !matches!(format, Format::Csv | Format::Fio);
         match format {
-            Format::Perfetto | Format::Fio if !self.tables.is_empty() => usage("--table is for SQLite, CSV and Parquet"),
-            Format::Perfetto | Format::Fio | Format::Csv if self.host.is_some() => usage("--host is for SQLite and Parquet"),
-            _ if self.device.is_some() && format != Format::Fio => usage("--device is for fio's iolog"),
+            Format::Perfetto | Format::Fio if !self.tables.is_empty() => {
+                usage("--table is for SQLite, CSV and Parquet")
+            }
+            Format::Perfetto | Format::Fio | Format::Csv if self.host.is_some() => {
+                usage("--host is for SQLite and Parquet")
+            }
+            _ if self.device.is_some() && format != Format::Fio => {
+                usage("--device is for fio's iolog")
+            }
             _ if is_binary && files::is_standard(&self.output) && io::stdout().is_terminal() => {
                 usage("that format is binary, and standard output is a terminal; name a file")
             }
@@ -102,7 +111,10 @@ impl Options {
             true => format == Format::Sqlite || LAYERS.contains(&table.name),
             false => self.tables.contains(&sql_name(table)),
         });
-        views::tabulate::tabulate(&wanted.map(|table| table.name).collect::<Vec<_>>(), self.host.clone())
+        views::tabulate::tabulate(
+            &wanted.map(|table| table.name).collect::<Vec<_>>(),
+            self.host.clone(),
+        )
     }
 
     /// Returns what there is to say of the file.
@@ -129,16 +141,23 @@ impl Options {
             }
             Format::Parquet => {
                 let info = replay.info();
-                let host = self.host.clone().or(Some(info.host.clone()).filter(|it| !it.is_empty()));
+                let host = self
+                    .host
+                    .clone()
+                    .or(Some(info.host.clone()).filter(|it| !it.is_empty()));
                 if host.is_none() {
-                    status::warn("the trace does not name its host; give --host for a fleet's files");
+                    status::warn(
+                        "the trace does not name its host; give --host for a fleet's files",
+                    );
                 }
                 let wall_clock_ns = Some(info.wall_clock_ns).filter(|ns| *ns > 0);
                 let mut parquet = Parquet::new(file, &view.tables(), host, wall_clock_ns)?;
                 selection.run(&mut *view, replay, &mut Rows(&mut parquet))?;
                 parquet.finish()?;
             }
-            Format::Perfetto => drop(selection.run(&mut Perfetto::new(file), replay, &mut *nowhere)?),
+            Format::Perfetto => {
+                drop(selection.run(&mut Perfetto::new(file), replay, &mut *nowhere)?)
+            }
             Format::Fio => {
                 let mut log = Iolog::new(file, self.device.as_deref().unwrap_or(NO_DEVICE))?;
                 selection.run(&mut log, replay, &mut *nowhere)?;
@@ -151,7 +170,9 @@ impl Options {
     fn advice(&self, log: &Iolog) -> String {
         if log.left_out > 0 {
             let requests = counted(log.left_out, "request");
-            status::warn(&format!("left out {requests} of kinds that fio cannot replay"));
+            status::warn(&format!(
+                "left out {requests} of kinds that fio cannot replay"
+            ));
         }
         let (target, redirect) = match &self.device {
             Some(device) => (device.as_str(), ""),
@@ -178,7 +199,11 @@ pub fn run(options: Options) -> Result<u8> {
     let bytes = staged.file()?.metadata()?.len();
     staged.commit()?;
     if target != files::Target::Stream {
-        status::say(&format!("Wrote {}: {}.", options.output.display(), units::bytes(bytes)));
+        status::say(&format!(
+            "Wrote {}: {}.",
+            options.output.display(),
+            units::bytes(bytes)
+        ));
         advice.inspect(|advice| status::say(advice));
     }
     Ok(0)

@@ -36,9 +36,11 @@ fn can_draw() -> bool {
 }
 
 fn new_bar(template: &str, total: Option<u64>) -> ProgressBar {
-    let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+    let style =
+        ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
     let bar = total.map_or_else(ProgressBar::no_length, ProgressBar::new);
-    bar.with_style(style.progress_chars("=> ")).with_finish(ProgressFinish::AndClear)
+    bar.with_style(style.progress_chars("=> "))
+        .with_finish(ProgressFinish::AndClear)
 }
 
 fn draw(new: impl FnOnce() -> ProgressBar, update: impl FnOnce(&ProgressBar)) {
@@ -69,12 +71,19 @@ pub fn reading(bytes: u64, total: Option<u64>) {
 
 /// Work of unknown length goes on.
 pub fn working() {
-    draw(|| new_bar("Working {spinner} {elapsed}", None), ProgressBar::tick);
+    draw(
+        || new_bar("Working {spinner} {elapsed}", None),
+        ProgressBar::tick,
+    );
 }
 
 /// If the file is a terminal, the bar gives way to what is written there.
 pub fn writer(file: File) -> Box<dyn Write> {
-    if file.is_terminal() { Box::new(Terminal(file)) } else { Box::new(file) }
+    if file.is_terminal() {
+        Box::new(Terminal(file))
+    } else {
+        Box::new(file)
+    }
 }
 
 struct Terminal(File);

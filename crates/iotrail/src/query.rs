@@ -3,8 +3,8 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use clap::Args;
 use ::export::{Cell, Database, FUNCTIONS, Rows};
+use clap::Args;
 use model::{Column, Loss, Output, Result, Style, Table, Value};
 
 use crate::files::{self, Staged};
@@ -19,7 +19,11 @@ const PAGE_ROWS: usize = 10_000;
 #[derive(Args)]
 pub struct Options {
     /// One SELECT over calls, bios, requests, request_bios, files, processes, disks and trace
-    #[arg(value_name = "SQL", required_unless_present = "schema", requires = "input")]
+    #[arg(
+        value_name = "SQL",
+        required_unless_present = "schema",
+        requires = "input"
+    )]
     sql: Option<String>,
     /// A recording, or another tool's trace; `-` is standard input
     #[arg(long, value_name = "FILE")]
@@ -35,8 +39,12 @@ pub struct Options {
 
 fn schema() -> String {
     let tables = views::tabulate::tables();
-    let tables = tables.iter().map(|table| ::export::create_table(table) + "\n");
-    let functions = FUNCTIONS.iter().map(|(form, help)| format!("-- {form:<36} {help}\n"));
+    let tables = tables
+        .iter()
+        .map(|table| ::export::create_table(table) + "\n");
+    let functions = FUNCTIONS
+        .iter()
+        .map(|(form, help)| format!("-- {form:<36} {help}\n"));
     tables.chain(functions).collect()
 }
 
@@ -45,7 +53,10 @@ fn result_table(names: Vec<String>) -> Table {
     let mut keys = vec!["type".to_string()];
     let columns = names.into_iter().map(|name| {
         let is_plain = |c: char| !model::text::is_active(c) && !matches!(c, '"' | '\\' | ',');
-        let mut key: String = name.chars().map(|c| if is_plain(c) { c } else { '_' }).collect();
+        let mut key: String = name
+            .chars()
+            .map(|c| if is_plain(c) { c } else { '_' })
+            .collect();
         while key.is_empty() || keys.contains(&key) {
             key.push('_');
         }
@@ -82,7 +93,9 @@ fn write_page(table: &mut Table, page: &mut Vec<Vec<Cell>>, out: &mut dyn Output
         column.style = if has_text { Style::Text } else { Style::Number };
     }
     let is_text = out.is_text();
-    let rows = page.iter().map(|row| row.iter().map(|cell| value(cell, is_text)).collect());
+    let rows = page
+        .iter()
+        .map(|row| row.iter().map(|cell| value(cell, is_text)).collect());
     out.rows(table, &rows.collect::<Vec<_>>())?;
     page.clear();
     Ok(())
@@ -101,7 +114,9 @@ pub fn run(options: Options) -> Result<u8> {
 
     let mut view = views::tabulate::tabulate(&wanted, None);
     let mut replay = options.selection.open(input)?;
-    let loss = options.selection.run(&mut *view, &mut replay, &mut Rows(&mut database))?;
+    let loss = options
+        .selection
+        .run(&mut *view, &mut replay, &mut Rows(&mut database))?;
     let interrupt = replay.interrupt();
     drop(replay);
     database.stop_when(move || {
@@ -112,7 +127,10 @@ pub fn run(options: Options) -> Result<u8> {
 
     let mut table = result_table(database.column_names(sql)?);
     let loss_table = (destination.format == "json").then(status::loss_table);
-    let tables: Vec<Table> = [table.clone()].into_iter().chain(loss_table.clone()).collect();
+    let tables: Vec<Table> = [table.clone()]
+        .into_iter()
+        .chain(loss_table.clone())
+        .collect();
     let mut out = destination.open_on(staged.file()?, &tables);
     let mut page = Vec::new();
     database.query(sql, |row| {

@@ -14,8 +14,8 @@ use model::{
     Sum, Tallier,
 };
 
-use self::input::{Input, Kind};
 pub use self::input::paths;
+use self::input::{Input, Kind};
 pub use self::selection::Selection;
 use crate::run::Feed;
 use crate::signals::Interrupt;
@@ -54,15 +54,21 @@ fn add_later_disks(path: &Path, disks: &mut Vec<Rc<Disk>>) -> Result<()> {
                 Record::Request(request) => request.extent,
                 _ => continue,
             };
-            let is_it = |disk: &Rc<Disk>| (disk.device, &disk.name) == (extent.disk.device, &extent.disk.name);
+            let is_it = |disk: &Rc<Disk>| {
+                (disk.device, &disk.name) == (extent.disk.device, &extent.disk.name)
+            };
             let index = disks.iter().position(is_it).unwrap_or(disks.len());
             if index == disks.len() {
                 disks.push(extent.disk);
             }
             let (disk, device) = (&mut disks[index], extent.partition);
-            if !disk.devices().any(|known| known == device) && disk.partitions.len() < MAX_PARTITIONS {
+            if !disk.devices().any(|known| known == device)
+                && disk.partitions.len() < MAX_PARTITIONS
+            {
                 let name = device.to_string();
-                Rc::make_mut(disk).partitions.push(Partition { name, device });
+                Rc::make_mut(disk)
+                    .partitions
+                    .push(Partition { name, device });
             }
         }
         if progress.ended {

@@ -17,7 +17,10 @@ fn sqlite_reads_the_database() {
             JOIN request_bios l ON l.bio = b.id JOIN requests r ON r.id = l.request WHERE c.direct;
         SELECT (SELECT count(*) FROM requests, json_each(bios)) = (SELECT count(*) FROM request_bios);
         SELECT hex(substr(path, 11, 4)) FROM files WHERE inode = 15""#;
-    assert_eq!(run(script).text(), "600\nok\ndb1\n100|409600\n1\n3D610A1B\n");
+    assert_eq!(
+        run(script).text(),
+        "600\nok\ndb1\n100|409600\n1\n3D610A1B\n"
+    );
 }
 
 #[test]
@@ -31,13 +34,25 @@ fn csv_has_a_line_for_each_row() {
 #[test]
 fn an_iolog_names_no_device_unasked() {
     let log = run("iotrail export --input $TRACES/6.1/nvme --to fio -o -").text();
-    let lines: Vec<Vec<&str>> = log.lines().skip(1).map(|line| line.split(' ').collect()).collect();
+    let lines: Vec<Vec<&str>> = log
+        .lines()
+        .skip(1)
+        .map(|line| line.split(' ').collect())
+        .collect();
     assert!(lines.iter().all(|line| line[1].starts_with("/dev/null/")));
     assert!(lines.is_sorted_by_key(|line| line[0].parse::<u64>().unwrap()));
     // The four parts of the split write completed in another order.
-    let offsets: Vec<&str> = lines.iter().filter(|line| line.get(4) == Some(&"65536")).map(|line| line[3]).collect();
+    let offsets: Vec<&str> = lines
+        .iter()
+        .filter(|line| line.get(4) == Some(&"65536"))
+        .map(|line| line[3])
+        .collect();
     assert_eq!(offsets, ["2097152", "2162688", "2228224", "2293760"]);
-    assert!(run("put --to fio -o - --device /dev/sdz").text().contains(" /dev/sdz write "));
+    assert!(
+        run("put --to fio -o - --device /dev/sdz")
+            .text()
+            .contains(" /dev/sdz write ")
+    );
 }
 
 #[test]
@@ -52,12 +67,22 @@ fn mistakes_leave_what_was_there() {
         ("put -o new.csv --table call", 2, "calls"),
         ("put -o none/new.csv", 1, "does not exist"),
         ("put --to parquet -o /dev/full", 1, "No space left"),
-        ("iotrail export --input old.csv -o old.csv --force", 2, "overwrite"),
-        ("iotrail export --input $TRACES/6.12/stacked.bin --to fio -o old.csv --force", 2, "choose with --disk"),
+        (
+            "iotrail export --input old.csv -o old.csv --force",
+            2,
+            "overwrite",
+        ),
+        (
+            "iotrail export --input $TRACES/6.12/stacked.bin --to fio -o old.csv --force",
+            2,
+            "choose with --disk",
+        ),
         ("(ulimit -f 8; put -o old.csv --force)", 1, "too large"),
         ("(ulimit -f 8; put -o new.pftrace)", 1, "too large"),
     ] {
-        let outcome = run(&format!("echo old >old.csv; ln -s old.csv link.csv; trap 'cat old.csv; ls -A' EXIT; {script}"));
+        let outcome = run(&format!(
+            "echo old >old.csv; ln -s old.csv link.csv; trap 'cat old.csv; ls -A' EXIT; {script}"
+        ));
         outcome.is_refused(status, cause);
         assert_eq!(outcome.stdout, "old\nlink.csv\nold.csv\n", "{script}");
     }

@@ -26,7 +26,10 @@ const TRAFFIC: [Column; 7] = [
     Column::new("call_ns", "Their latencies, summed"),
     Column::new("read_bytes", "Read by calls"),
     Column::new("written_bytes", "Written by calls"),
-    Column::new("disk_read_bytes", "Read from disks, counted at the top of a stack"),
+    Column::new(
+        "disk_read_bytes",
+        "Read from disks, counted at the top of a stack",
+    ),
     Column::new("disk_written_bytes", "Written to disks, likewise"),
     Column::new("overflow", "It sums all that did not fit the table"),
 ];
@@ -35,10 +38,16 @@ const TRAFFIC: [Column; 7] = [
 pub fn tables() -> Vec<Table> {
     let direct = Column::new("direct", "The file is open with O_DIRECT");
     let request = [
-        Column::new("bios", "The ids of the bios that it carries; for a flush, that wait for it"),
+        Column::new(
+            "bios",
+            "The ids of the bios that it carries; for a flush, that wait for it",
+        ),
         Column::new("origin", "That of its first bio"),
         Column::new("below", "It repeats bytes that a device above has counted"),
-        Column::new("alignment", "The largest power of two that divides its offset and length"),
+        Column::new(
+            "alignment",
+            "The largest power of two that divides its offset and length",
+        ),
         Column::new("splits", "Times that a bio was split to make it"),
         Column::new("queued_ns", "When its first bio was queued"),
         Column::new("allocated_ns", "When it was allocated"),
@@ -49,7 +58,11 @@ pub fn tables() -> Vec<Table> {
         Column::new("bio", "The id of one of its bios"),
         Column::new("bytes", "How much of that bio it carries"),
     ];
-    let file = [PATH, INODE, Column::new("fs_type", "Its file system's type")];
+    let file = [
+        PATH,
+        INODE,
+        Column::new("fs_type", "Its file system's type"),
+    ];
     let process = [
         PID,
         COMM,
@@ -78,7 +91,9 @@ pub fn tables() -> Vec<Table> {
         Column::new("has_bios", "Whether it can hold bios"),
         Column::new("cut", "The recording has no end"),
     ];
-    let loss = Loss::default().counts().map(|(key, _, help)| Column::new(key, help));
+    let loss = Loss::default()
+        .counts()
+        .map(|(key, _, help)| Column::new(key, help));
     vec![
         Table::new("call", calls::call_columns().chain([direct])),
         Table::new("bio", calls::BIO_COLUMNS),
@@ -129,7 +144,10 @@ struct Tabulator {
 pub fn tabulate(wanted: &[&str], host: Option<String>) -> Box<dyn View> {
     let tables = tables();
     Box::new(Tabulator {
-        is_wanted: tables.iter().map(|table| wanted.contains(&table.name)).collect(),
+        is_wanted: tables
+            .iter()
+            .map(|table| wanted.contains(&table.name))
+            .collect(),
         tables,
         host,
         info: Info::default(),
@@ -146,7 +164,12 @@ fn known(text: &str) -> Value<'_> {
 }
 
 impl Tabulator {
-    fn write<'a>(&self, table: usize, values: impl IntoIterator<Item = Value<'a>>, out: &mut dyn Output) -> Result<()> {
+    fn write<'a>(
+        &self,
+        table: usize,
+        values: impl IntoIterator<Item = Value<'a>>,
+        out: &mut dyn Output,
+    ) -> Result<()> {
         if self.is_wanted[table] {
             out.row(&self.tables[table], &Vec::from_iter(values))?;
         }
@@ -165,18 +188,25 @@ impl Tabulator {
 
     fn charge_extent(&mut self, extent: &Extent, blame: &Blame) {
         if !blame.flags.contains(BlameFlags::BELOW) {
-            self.charge(&blame.owner, &blame.file, |it| add(&mut it.at_disks, moved(extent)));
+            self.charge(&blame.owner, &blame.file, |it| {
+                add(&mut it.at_disks, moved(extent))
+            });
         }
     }
 
     fn call(&mut self, call: &Call, out: &mut dyn Output) -> Result<()> {
         let bytes = |op| call.bytes.filter(|_| call.op == op).unwrap_or(0);
         // The other half of a copy carries the time of both.
-        let latency_ns = call.latency_ns.filter(|_| !call.flags.contains(CallFlags::SECOND_HALF));
+        let latency_ns = call
+            .latency_ns
+            .filter(|_| !call.flags.contains(CallFlags::SECOND_HALF));
         self.charge(&call.task, &call.file, |traffic| {
             traffic.calls += 1;
             traffic.call_ns = traffic.call_ns.saturating_add(latency_ns.unwrap_or(0));
-            add(&mut traffic.by_calls, [CallOp::Read, CallOp::Write].map(bytes));
+            add(
+                &mut traffic.by_calls,
+                [CallOp::Read, CallOp::Write].map(bytes),
+            );
         });
         let account = self.linker.call(call);
         if !self.is_wanted[CALLS] {
@@ -184,7 +214,11 @@ impl Tabulator {
         }
         let waited_for = account.bios_waited_for();
         let values = calls::call_values(call, &account, &waited_for).into_iter();
-        self.write(CALLS, values.chain(row![call.flags.contains(CallFlags::DIRECT)]), out)
+        self.write(
+            CALLS,
+            values.chain(row![call.flags.contains(CallFlags::DIRECT)]),
+            out,
+        )
     }
 
     fn request(&mut self, served: &Served, out: &mut dyn Output) -> Result<()> {
@@ -205,7 +239,11 @@ impl Tabulator {
         let bios: Vec<u64> = served.shares.iter().map(|share| share.bio.id).collect();
         let sector = extent.sector.filter(|_| extent.bytes > 0);
         let own = row![
-            if self.info.layers.bios { Value::Ints(&bios) } else { Value::Unknown },
+            if self.info.layers.bios {
+                Value::Ints(&bios)
+            } else {
+                Value::Unknown
+            },
             blame.origin.map(|origin| origin.word()),
             blame.flags.contains(BlameFlags::BELOW),
             sector.map(|sector| alignment(sector.wrapping_mul(SECTOR_BYTES), extent.bytes)),
@@ -214,7 +252,11 @@ impl Tabulator {
             request.allocated_ns,
             request.inserted_ns,
         ];
-        self.write(REQUESTS, requests::values(request).into_iter().chain(own), out)
+        self.write(
+            REQUESTS,
+            requests::values(request).into_iter().chain(own),
+            out,
+        )
     }
 
     fn traffic(&self, traffic: &Traffic, overflow: bool) -> [Value<'static>; TRAFFIC.len()] {
@@ -232,14 +274,30 @@ impl Tabulator {
 
     fn write_totals(&mut self, out: &mut dyn Output) -> Result<()> {
         for (file, traffic) in self.files.take() {
-            let fs_type = file.as_ref().map_or(Value::Unknown, |file| known(&file.fs_type));
+            let fs_type = file
+                .as_ref()
+                .map_or(Value::Unknown, |file| known(&file.fs_type));
             let own = [Value::path(&file), Value::inode(&file), fs_type];
-            self.write(FILES, own.into_iter().chain(self.traffic(&traffic, file.is_none())), out)?;
+            self.write(
+                FILES,
+                own.into_iter()
+                    .chain(self.traffic(&traffic, file.is_none())),
+                out,
+            )?;
         }
         for (key, (task, traffic)) in self.processes.take() {
             let task = task.filter(|_| key.is_some());
-            let own = [Value::pid(&task), Value::comm(&task), Value::cgroup(&task), Value::container(&task)];
-            self.write(PROCESSES, own.into_iter().chain(self.traffic(&traffic, key.is_none())), out)?;
+            let own = [
+                Value::pid(&task),
+                Value::comm(&task),
+                Value::cgroup(&task),
+                Value::container(&task),
+            ];
+            self.write(
+                PROCESSES,
+                own.into_iter().chain(self.traffic(&traffic, key.is_none())),
+                out,
+            )?;
         }
         for (name, (disk, requests, [read, written])) in self.disks.take() {
             let disk = if name.is_some() { disk } else { Rc::default() };
@@ -273,7 +331,9 @@ impl View for Tabulator {
 
     fn tables(&self) -> Vec<Table> {
         let all = self.tables.iter().zip(&self.is_wanted);
-        all.filter(|(_, is_wanted)| **is_wanted).map(|(table, _)| table.clone()).collect()
+        all.filter(|(_, is_wanted)| **is_wanted)
+            .map(|(table, _)| table.clone())
+            .collect()
     }
 
     fn begin(&mut self, info: &Info, _: &mut dyn Output) -> Result<()> {

@@ -129,7 +129,8 @@ impl Tracks {
             return Ok(lanes[0].0);
         }
         if self.groups.len() >= MAX_GROUPS {
-            self.groups.retain(|group, _| matches!(group, Group::Disk(_) | Group::Layer(..)));
+            self.groups
+                .retain(|group, _| matches!(group, Group::Disk(_) | Group::Layer(..)));
         }
         let uuid = self.track(fill)?;
         self.groups.insert(group.clone(), vec![(uuid, 0)]);
@@ -137,7 +138,9 @@ impl Tracks {
     }
 
     pub fn call(&mut self, task: &Known<Task>, slice: &Slice) -> io::Result<()> {
-        let known = task.as_ref().and_then(|task| Some((task.pid?, task.tid?, task)));
+        let known = task
+            .as_ref()
+            .and_then(|task| Some((task.pid?, task.tid?, task)));
         if let Some((pid, _, task)) = known {
             self.first(&Group::Process(Some(pid)), |track| {
                 track.nested(track::PROCESS, |process| {
@@ -153,14 +156,19 @@ impl Tracks {
                 thread.number(track::TID, tid.into());
                 thread.text(track::THREAD_NAME, &task.comm);
             }),
-            None => track.text(track::NAME, task.as_ref().map_or("unknown task", |it| &it.comm)),
+            None => track.text(
+                track::NAME,
+                task.as_ref().map_or("unknown task", |it| &it.comm),
+            ),
         })?;
         self.slice(&group, (thread, "overlapping calls"), slice)
     }
 
     /// `layer` is `bios` or `requests`.
     pub fn block(&mut self, disk: &Disk, layer: &'static str, slice: &Slice) -> io::Result<()> {
-        let parent = self.first(&Group::Disk(disk.device), |it| it.text(track::NAME, &disk.name))?;
+        let parent = self.first(&Group::Disk(disk.device), |it| {
+            it.text(track::NAME, &disk.name)
+        })?;
         let group = Group::Layer(disk.device, layer);
         self.first(&group, |track| {
             track.number(track::PARENT, parent);
@@ -170,7 +178,12 @@ impl Tracks {
     }
 
     /// A lane that is free by `start_ns`, and the slice's end if it can be drawn with one.
-    fn lane(&mut self, group: &Group, (parent, name): (u64, &str), slice: &Slice) -> io::Result<(u64, Option<u64>)> {
+    fn lane(
+        &mut self,
+        group: &Group,
+        (parent, name): (u64, &str),
+        slice: &Slice,
+    ) -> io::Result<(u64, Option<u64>)> {
         let lanes = self.groups.entry(group.clone()).or_default();
         let Some(end_ns) = slice.end_ns else {
             return Ok((lanes[0].0, None));
@@ -183,11 +196,19 @@ impl Tracks {
             return Ok((lanes[0].0, None));
         }
         let uuid = self.child(parent, name)?;
-        self.groups.entry(group.clone()).or_default().push((uuid, end_ns));
+        self.groups
+            .entry(group.clone())
+            .or_default()
+            .push((uuid, end_ns));
         Ok((uuid, Some(end_ns)))
     }
 
-    fn slice(&mut self, group: &Group, further_lanes: (u64, &str), slice: &Slice) -> io::Result<()> {
+    fn slice(
+        &mut self,
+        group: &Group,
+        further_lanes: (u64, &str),
+        slice: &Slice,
+    ) -> io::Result<()> {
         let (uuid, end_ns) = self.lane(group, further_lanes, slice)?;
         let mut event = |time_ns, kind, fill: &dyn Fn(&mut Message)| {
             self.packet(|packet| {
@@ -199,7 +220,11 @@ impl Tracks {
                 });
             })
         };
-        let kind = if end_ns.is_some() { event::BEGIN } else { event::INSTANT };
+        let kind = if end_ns.is_some() {
+            event::BEGIN
+        } else {
+            event::INSTANT
+        };
         event(slice.start_ns, kind, &|event| describe(slice, event))?;
         end_ns.map_or(Ok(()), |end_ns| event(end_ns, event::END, &|_| {}))
     }
@@ -208,8 +233,14 @@ impl Tracks {
 fn describe(slice: &Slice, event: &mut Message) {
     event.text(event::CATEGORY, slice.category);
     event.text(event::NAME, slice.name);
-    slice.arrows_in.iter().for_each(|id| event.fixed(event::FLOW_END, *id));
-    slice.arrows_out.iter().for_each(|id| event.fixed(event::FLOW, *id));
+    slice
+        .arrows_in
+        .iter()
+        .for_each(|id| event.fixed(event::FLOW_END, *id));
+    slice
+        .arrows_out
+        .iter()
+        .for_each(|id| event.fixed(event::FLOW, *id));
     for (name, value) in slice.details.iter().filter(|it| it.1 != Value::Unknown) {
         event.nested(event::ANNOTATION, |detail| {
             detail.text(annotation::NAME, name);

@@ -4,7 +4,7 @@
 
 use std::rc::Rc;
 
-use model::{BlockFlags, BlockOp, Disk, Joined, Known, Link, Task};
+use model::{BlockFlags, BlockOp, Disk, Joined, Link};
 
 use super::table::{Io, NO_SECTOR, Table, end_of};
 use crate::event::{Action, Event};
@@ -20,7 +20,8 @@ pub struct DiskState {
     pub waiting: Table,
     pub issued: Table,
     /// Bios with data that need a flush before or after them.
-    flush_waiters: Vec<(u64, Known<Task>)>,
+    #[allow(clippy::vec_box, reason = "they are chained to the tables' own")]
+    flush_waiters: Vec<Box<Io>>,
 }
 
 pub fn link(bio: u64, sector: u64, bytes: u32) -> Link {
@@ -51,16 +52,25 @@ impl DiskState {
         self.is_active = false;
     }
 
-    pub fn await_flush(&mut self, bio: u64, task: &Known<Task>) {
+    /// The next flush is for these bios too.
+    pub fn await_flush(&mut self, io: &Io) {
         if self.makes_requests && self.flush_waiters.len() < MAX_FLUSH_WAITERS {
-            self.flush_waiters.push((bio, task.clone()));
+            let mut waiter = Box::new(io.clone());
+            waiter
+                .links
+                .iter_mut()
+                .for_each(|it| *it = link(it.bio, 0, 0));
+            waiter.requeues = 0;
+            self.flush_waiters.push(waiter);
         }
     }
 
     /// Old kernels queue the rest of a split bio again, with or without an event for the split.
     pub fn is_queued_again(&mut self, event: &Event, has_allocations: bool) -> bool {
         let end = end_of(event);
-        let is_own = |io: &Io| io.can_split() && io.end() == end && io.task == event.task && io.op == event.op;
+        let is_own = |io: &Io| {
+            io.can_split() && io.end() == end && io.task == event.task && io.op == event.op
+        };
         if event.bytes == 0 || self.waiting.len() == 0 {
             return false;
         }
@@ -73,11 +83,14 @@ impl DiskState {
         }
         let rank = |io: &Io| (io.is_remainder && is_own(io)).then_some(());
         let rest = self.waiting.starting(event.sector, rank);
-        rest.inspect(|&index| self.waiting.at(index).is_remainder = false).is_some()
+        rest.inspect(|&index| self.waiting.at(index).is_remainder = false)
+            .is_some()
     }
 
     pub fn split(&mut self, event: &Event, at: u64) {
-        let rank = |io: &Io| (io.can_split() && io.op == event.op && at < io.end()).then_some(!io.since_ns);
+        let rank = |io: &Io| {
+            (io.can_split() && io.op == event.op && at < io.end()).then_some(!io.since_ns)
+        };
         // A stacking driver splits a bio for the disks below, but completes it whole.
         if self.makes_requests
             && event.sector < at
@@ -89,7 +102,13 @@ impl DiskState {
 
     /// What waits at `sector` and does not go beyond `end`, cut out of a longer bio if need be.
     #[inline]
-    fn find<R: Ord>(&mut self, op: BlockOp, sector: u64, end: u64, rank: impl Fn(&Io) -> Option<R>) -> Option<usize> {
+    fn find<R: Ord>(
+        &mut self,
+        op: BlockOp,
+        sector: u64,
+        end: u64,
+        rank: impl Fn(&Io) -> Option<R>,
+    ) -> Option<usize> {
         let fitting = |io: &Io| {
             let fits = io.op == op && (io.end() <= end || (io.can_split() && sector < end));
             Some((io.end() != end, rank(io).filter(|_| fits)?))
@@ -107,7 +126,8 @@ impl DiskState {
             return Some(index);
         }
         self.waiting.split_in_place(index, end);
-        self.waiting.starting(sector, |io| fitting(io).filter(|_| io.end() <= end))
+        self.waiting
+            .starting(sector, |io| fitting(io).filter(|_| io.end() <= end))
     }
 
     /// A bio gets a request of its own, or joins one.
@@ -124,7 +144,9 @@ impl DiskState {
             }
         };
         match found {
-            Some(index) if event.action == Action::Allocate || !self.waiting.at(index).links.is_empty() => {
+            Some(index)
+                if event.action == Action::Allocate || !self.waiting.at(index).links.is_empty() =>
+            {
                 mark(self.waiting.at(index))
             }
             None if event.action == Action::Allocate => {
@@ -187,22 +209,18 @@ impl DiskState {
 
     /// A flush serves every bio that waits for one. It is the kernel's own, and was never queued.
     fn gather_flush(&mut self, event: &Event) -> Option<Box<Io>> {
+        let empty = std::iter::from_fn(|| {
+            let index = self.waiting.starting(NO_SECTOR, |_| Some(()))?;
+            self.waiting.remove(index)
+        });
+        let mut waiters = empty.chain(self.flush_waiters.drain(..));
+        let first = *waiters.next()?;
         let mut flush = Io::new(event);
-        let mut first_task = None;
-        while let Some(io) = (self.waiting.starting(NO_SECTOR, |_| Some(()))).and_then(|it| self.waiting.remove(it)) {
-            if first_task.is_none() {
-                (flush.partition, flush.is_below) = (io.partition, io.is_below);
-                flush.stack = io.stack.or(flush.stack.take());
-                first_task = Some(io.task);
-            }
-            flush.requeues = flush.requeues.max(io.requeues);
-            flush.links.extend(io.links);
-        }
-        for (bio, task) in self.flush_waiters.drain(..) {
-            first_task.get_or_insert(task);
-            flush.links.push(link(bio, 0, 0));
-        }
-        flush.task = first_task?;
+        (flush.task, flush.partition, flush.is_below) =
+            (first.task, first.partition, first.is_below);
+        (flush.links, flush.requeues) = (first.links, first.requeues);
+        flush.stack = first.stack.or(flush.stack.take());
+        flush.links.extend(waiters.flat_map(|waiter| waiter.links));
         Some(flush)
     }
 
@@ -213,7 +231,9 @@ impl DiskState {
     }
 
     pub fn requeue(&mut self, event: &Event) {
-        let issued = self.find_issued(event).and_then(|index| self.issued.remove(index));
+        let issued = self
+            .find_issued(event)
+            .and_then(|index| self.issued.remove(index));
         // A busy driver may hand a request back before it has so much as started it.
         if let Some(mut io) = issued.or_else(|| self.gather(event)) {
             io.requeues = io.requeues.saturating_add(1);
@@ -238,7 +258,7 @@ impl DiskState {
             return Some(None);
         }
         if io.needs_flush_after && io.error == 0 {
-            io.links.iter().for_each(|link| self.await_flush(link.bio, &io.task));
+            self.await_flush(&io);
         }
         Some(Some(io))
     }
@@ -247,9 +267,11 @@ impl DiskState {
     pub fn complete_bio(&mut self, event: &Event) -> Option<Box<Io>> {
         let end = end_of(event);
         let is_it = |io: &Io| io.op == event.op && io.end() == end;
-        let index = (self.waiting.starting(event.sector, |io| is_it(io).then_some(())))
-            .or_else(|| self.waiting.reaching(event.sector, is_it))
-            .or_else(|| self.find(event.op, event.sector, end, |_| Some(())))?;
+        let index = (self
+            .waiting
+            .starting(event.sector, |io| is_it(io).then_some(())))
+        .or_else(|| self.waiting.reaching(event.sector, is_it))
+        .or_else(|| self.find(event.op, event.sector, end, |_| Some(())))?;
         self.waiting.remove(index)
     }
 

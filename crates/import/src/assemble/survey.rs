@@ -40,7 +40,10 @@ pub struct Survey {
 impl Action {
     pub fn is_of_a_request(&self) -> bool {
         use Action::{Allocate, Complete, Insert, Issue, Merge, Requeue};
-        matches!(self, Allocate | Merge(_) | Insert | Issue | Requeue | Complete(Level::Request))
+        matches!(
+            self,
+            Allocate | Merge(_) | Insert | Issue | Requeue | Complete(Level::Request)
+        )
     }
 }
 
@@ -55,7 +58,10 @@ impl Survey {
         let is_full = self.disks.len() >= MAX_DISKS && !self.disks.contains_key(&event.device);
         if is_full
             || event.device == Device::default()
-            || matches!(event.action, Action::Lost(_) | Action::Remap(..) | Action::Split(_))
+            || matches!(
+                event.action,
+                Action::Lost(_) | Action::Remap(..) | Action::Split(_)
+            )
         {
             return;
         }

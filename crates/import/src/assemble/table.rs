@@ -183,7 +183,11 @@ impl Table {
     pub fn starting<R: Ord>(&self, sector: u64, rank: impl Fn(&Io) -> Option<R>) -> Option<usize> {
         let mut best: Option<(R, usize)> = None;
         let mut index = self.first_from(sector);
-        while let Some((_, io)) = self.entries.get(index).filter(|(start, _)| *start == sector) {
+        while let Some((_, io)) = self
+            .entries
+            .get(index)
+            .filter(|(start, _)| *start == sector)
+        {
             if let Some(rank) = rank(io)
                 && best.as_ref().is_none_or(|(lowest, _)| rank < *lowest)
             {

@@ -10,7 +10,9 @@ const INFIX: &str = ".blktrace";
 /// The base name and the CPU.
 fn split(name: &OsStr) -> Option<(&str, u16)> {
     let name = name.to_str()?;
-    let plain = [".gz", ".zst"].iter().find_map(|end| name.strip_suffix(end));
+    let plain = [".gz", ".zst"]
+        .iter()
+        .find_map(|end| name.strip_suffix(end));
     let (rest, cpu) = plain.unwrap_or(name).rsplit_once('.')?;
     Some((rest.strip_suffix(INFIX)?, cpu.parse().ok()?))
 }
@@ -24,11 +26,17 @@ pub fn members(path: &Path) -> Vec<PathBuf> {
     let name = path.file_name().unwrap_or_default();
     let base = match (split(name), name.to_str()) {
         (Some((base, _)), _) if path.is_file() => base,
-        (None, Some(name)) if !path.exists() || path.is_dir() => name.strip_suffix(INFIX).unwrap_or(name),
+        (None, Some(name)) if !path.exists() || path.is_dir() => {
+            name.strip_suffix(INFIX).unwrap_or(name)
+        }
         _ => return Vec::new(),
     };
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
-    let entries = fs::read_dir(folder.unwrap_or(Path::new("."))).into_iter().flatten();
+    let folder = path
+        .parent()
+        .filter(|folder| !folder.as_os_str().is_empty());
+    let entries = fs::read_dir(folder.unwrap_or(Path::new(".")))
+        .into_iter()
+        .flatten();
     let mut by_cpu = BTreeMap::new();
     for name in entries.flatten().map(|entry| entry.file_name()) {
         let member = path.with_file_name(&name);

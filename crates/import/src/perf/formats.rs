@@ -16,16 +16,23 @@ pub type Formats = FxHashMap<u16, Format>;
 
 /// Reads a `format` file, whose fields are such as `field:char rwbs[8]; offset:32; size:8;`.
 fn parse(text: &str) -> Option<(u16, Format)> {
-    let value = |key| text.lines().find_map(|line| Some(line.strip_prefix(key)?.trim()));
+    let value = |key| {
+        text.lines()
+            .find_map(|line| Some(line.strip_prefix(key)?.trim()))
+    };
     let mut format = Format {
         action: action_of(value("name:")?.strip_prefix("block_")?.as_bytes())?,
         places: Default::default(),
     };
     for line in text.lines() {
-        let part = |key| line.split(';').find_map(|part| part.trim().strip_prefix(key));
+        let part = |key| {
+            line.split(';')
+                .find_map(|part| part.trim().strip_prefix(key))
+        };
         let name = part("field:").and_then(|it| it.rsplit(' ').next()?.split('[').next());
         if let Some(index) = FIELD_NAMES.iter().position(|known| Some(*known) == name) {
-            format.places[index] = Some((part("offset:")?.parse().ok()?, part("size:")?.parse().ok()?));
+            format.places[index] =
+                Some((part("offset:")?.parse().ok()?, part("size:")?.parse().ok()?));
         }
     }
     Some((value("ID:")?.parse().ok()?, format))

@@ -57,7 +57,11 @@ fn skip_counters(wire: &mut Wire, read_format: u64) -> Option<()> {
     const TIMES: u64 = 0b11;
     const GROUP: u64 = 0b1000;
     const EACH: u64 = 0b1_0100;
-    let counters = if read_format & GROUP != 0 { wire.u64()? } else { 1 };
+    let counters = if read_format & GROUP != 0 {
+        wire.u64()?
+    } else {
+        1
+    };
     skip(wire, read_format & TIMES)?;
     let each = 8 + 8 * u64::from((read_format & EACH).count_ones());
     wire.take(counters.checked_mul(each)?).map(drop)
@@ -81,7 +85,11 @@ impl Samples {
     }
 
     pub fn add_feature(&mut self, feature: u64, mut wire: Wire, facts: &mut Facts) -> Option<()> {
-        let name = || Some(text::decode(until_nul(wire.rest.get(4..wire.rest.len().min(260))?)));
+        let name = || {
+            Some(text::decode(until_nul(
+                wire.rest.get(4..wire.rest.len().min(260))?,
+            )))
+        };
         match feature {
             TRACING_DATA => self.formats = formats::read(wire.rest)?,
             HOSTNAME => facts.host = name()?,
@@ -115,7 +123,11 @@ impl Samples {
             return Some(());
         }
         skip(&mut wire, has & (IDENTIFIER | IP))?;
-        let (pid, tid) = if has & TID != 0 { (wire.u32()?, wire.u32()?) } else { (0, 0) };
+        let (pid, tid) = if has & TID != 0 {
+            (wire.u32()?, wire.u32()?)
+        } else {
+            (0, 0)
+        };
         self.time_ns = wire.u64()?;
         self.tell_of_loss(events);
         skip(&mut wire, has & (ADDRESS | ID | STREAM_ID | CPU | PERIOD))?;
@@ -150,6 +162,10 @@ impl Samples {
     }
 
     pub fn tell_of_loss(&mut self, events: &mut Vec<Event>) {
-        events.extend(self.lost.take().map(|count| Event::new(self.time_ns, Action::Lost(count))));
+        events.extend(
+            self.lost
+                .take()
+                .map(|count| Event::new(self.time_ns, Action::Lost(count))),
+        );
     }
 }

@@ -47,7 +47,9 @@ impl Biosnoop {
             return seconds(word)?.checked_add(ZERO_NS);
         };
         let (minutes, rest) = split_once(rest, b':')?;
-        let minutes = u64::from(small(hours).filter(|it| *it < 24)? * 60 + small(minutes).filter(|it| *it < 60)?);
+        let minutes = u64::from(
+            small(hours).filter(|it| *it < 24)? * 60 + small(minutes).filter(|it| *it < 60)?,
+        );
         let mut time_ns = minutes * 60_000_000_000 + seconds(rest).filter(|it| *it < DAY_NS)?;
         let last_ns = self.last_time_of_day_ns;
         time_ns += (last_ns + DAY_NS / 2).saturating_sub(time_ns) / DAY_NS * DAY_NS;
@@ -56,7 +58,13 @@ impl Biosnoop {
     }
 
     /// From the PID on.
-    fn row(&mut self, mut words: Words, comm: &[u8], is_whole: bool, tasks: &mut Tasks) -> Option<Event> {
+    fn row(
+        &mut self,
+        mut words: Words,
+        comm: &[u8],
+        is_whole: bool,
+        tasks: &mut Tasks,
+    ) -> Option<Event> {
         let pid = words.next_if(|word| if word == b"?" { Some(0) } else { signed(word) })?;
         let disk = words.next().filter(|name| name.len() <= 64)?;
         let mut event = Event::new(0, Action::Issue);
@@ -72,17 +80,24 @@ impl Biosnoop {
             times.push(time);
         }
         let (&(device_ns, last), earlier) = times.split_last().filter(|it| it.1.len() <= 2)?;
-        let shape = (earlier.is_empty(), split_once(last, b'.').map_or(0, |it| it.1.len()));
+        let shape = (
+            earlier.is_empty(),
+            split_once(last, b'.').map_or(0, |it| it.1.len()),
+        );
         if !is_whole && self.shape.is_some_and(|usual| usual != shape) {
             return None;
         }
         self.shape = Some(shape);
         // BCC's Python tool shows all that is not a write as a read.
-        if event.bytes == 0 && event.op != BlockOp::Flush && !event.flags.contains(BlockFlags::PREFLUSH) {
+        if event.bytes == 0
+            && event.op != BlockOp::Flush
+            && !event.flags.contains(BlockFlags::PREFLUSH)
+        {
             (event.op, event.sector) = (BlockOp::Other, MAX_SECTOR);
         }
         if !self.disks.contains_key(disk) && self.disks.len() < MAX_DISKS {
-            self.disks.insert(disk.into(), Device::new(0, self.disks.len() as u32 + 1));
+            self.disks
+                .insert(disk.into(), Device::new(0, self.disks.len() as u32 + 1));
         }
         event.device = *self.disks.get(disk)?;
         event.task = tasks.named(pid.try_into().unwrap_or(0), None, comm);

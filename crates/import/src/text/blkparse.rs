@@ -27,8 +27,11 @@ const SUMMARY: [&str; 15] = [
 
 pub fn is_summary(line: &[u8]) -> bool {
     // `-s` heads each program's figures with `fio (812)` or `fio (812, ...)`.
-    let heads_program = line.ends_with(b")") && Words(line).any(|it| matches!(it, [b'(', b'0'..=b'9', ..]));
-    SUMMARY.iter().any(|start| line.starts_with(start.as_bytes()))
+    let heads_program =
+        line.ends_with(b")") && Words(line).any(|it| matches!(it, [b'(', b'0'..=b'9', ..]));
+    SUMMARY
+        .iter()
+        .any(|start| line.starts_with(start.as_bytes()))
         || (heads_program && !line[0].is_ascii_digit())
         || super::words::contains(line, " events,")
 }
@@ -47,7 +50,13 @@ pub fn parse(line: &[u8], tasks: &mut Tasks) -> Option<Line> {
 }
 
 /// From the action's letter on. ftrace's `blk` tracer prints the same.
-pub fn action(mut words: Words, time_ns: u64, disk: Device, (tid, pid): (u32, Option<u32>), tasks: &mut Tasks) -> Option<Line> {
+pub fn action(
+    mut words: Words,
+    time_ns: u64,
+    disk: Device,
+    (tid, pid): (u32, Option<u32>),
+    tasks: &mut Tasks,
+) -> Option<Line> {
     let action = match words.next()? {
         b"A" => Action::Remap(disk, 0),
         b"Q" => Action::Queue,
@@ -59,7 +68,9 @@ pub fn action(mut words: Words, time_ns: u64, disk: Device, (tid, pid): (u32, Op
         b"D" => Action::Issue,
         b"R" => Action::Requeue,
         b"C" => Action::Complete(Level::Either),
-        b"S" | b"P" | b"U" | b"UT" | b"T" | b"B" | b"m" | b"ZP" | b"ZU" => return Some(Line::OtherEvent(tid)),
+        b"S" | b"P" | b"U" | b"UT" | b"T" | b"B" | b"m" | b"ZP" | b"ZU" => {
+            return Some(Line::OtherEvent(tid));
+        }
         _ => return None,
     };
     let mut event = Event::new(time_ns, action);

@@ -36,8 +36,12 @@ pub fn frame(line: &[u8]) -> Option<Frame<'_>> {
     }
     let is_user = address.map(|address| {
         // Old versions of perf print a kernel address less the top 17 bits.
-        let is_old_kernel = object.is_empty() && (0x7fff_8000_0000..0x7fff_c200_0000).contains(&address);
-        !(address >> 63 == 1 || is_old_kernel || contains(object, "[kernel") || contains(object, "vmlinux"))
+        let is_old_kernel =
+            object.is_empty() && (0x7fff_8000_0000..0x7fff_c200_0000).contains(&address);
+        !(address >> 63 == 1
+            || is_old_kernel
+            || contains(object, "[kernel")
+            || contains(object, "vmlinux"))
     });
     Some(Frame { symbol, is_user })
 }
@@ -53,10 +57,18 @@ pub struct Stacks {
 impl Stacks {
     pub fn push(&mut self, frame: &Frame) {
         self.in_user_part |= frame.is_user == Some(true);
-        let frames = if self.in_user_part { &mut self.stack.user } else { &mut self.stack.kernel };
+        let frames = if self.in_user_part {
+            &mut self.stack.user
+        } else {
+            &mut self.stack.kernel
+        };
         let symbol = &frame.symbol[..frame.symbol.len().min(MAX_SYMBOL_BYTES)];
         if frames.len() < MAX_FRAMES {
-            frames.push(if symbol.is_empty() { "[unknown]".into() } else { text::decode(symbol) });
+            frames.push(if symbol.is_empty() {
+                "[unknown]".into()
+            } else {
+                text::decode(symbol)
+            });
         }
     }
 
@@ -73,7 +85,11 @@ impl Stacks {
         if self.known.len() >= MAX_KNOWN {
             self.known.clear();
         }
-        let stack = self.known.get(&stack).cloned().unwrap_or_else(|| Rc::new(stack));
+        let stack = self
+            .known
+            .get(&stack)
+            .cloned()
+            .unwrap_or_else(|| Rc::new(stack));
         self.known.insert(stack.clone());
         Some(stack)
     }

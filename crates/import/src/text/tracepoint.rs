@@ -5,7 +5,9 @@
 //! fio 812 [001] 12.000345: block:block_rq_issue: 8,0 WS 4096 () 2048 + 8 [fio]
 //! ```
 
-use super::words::{Words, contains, device, number, rsplit_once, seconds, signed, small, split_once};
+use super::words::{
+    Words, contains, device, number, rsplit_once, seconds, signed, small, split_once,
+};
 use super::{Line, blkparse};
 use crate::event::{Action, Event, FIELD_NAMES, Field, Fields, Tasks, action_of, read_fields};
 
@@ -139,9 +141,14 @@ pub fn parse(line: &[u8], tasks: &mut Tasks) -> Option<(Line, bool)> {
         let line = blkparse::action(words, time_ns, disk, (tid, who.2), tasks);
         return Some((line.unwrap_or(Line::Garbled), false));
     }
-    if [&b"<stack trace>"[..], b"<user stack trace>", b"kernel_stack:", b"user_stack:"]
-        .iter()
-        .any(|start| words.rest().starts_with(start))
+    if [
+        &b"<stack trace>"[..],
+        b"<user stack trace>",
+        b"kernel_stack:",
+        b"user_stack:",
+    ]
+    .iter()
+    .any(|start| words.rest().starts_with(start))
     {
         let is_user = contains(&words.rest()[..8], "user");
         return Some((Line::StackOf { tid, is_user }, false));
@@ -149,11 +156,19 @@ pub fn parse(line: &[u8], tasks: &mut Tasks) -> Option<(Line, bool)> {
     let _period = words.number();
     let Some(name) = words.next().and_then(|word| word.strip_suffix(b":")) else {
         let is_cut = words.rest().is_empty() && contains(line, "block");
-        return Some((if is_cut { Line::Garbled } else { Line::OtherEvent(tid) }, false));
+        return Some((
+            if is_cut {
+                Line::Garbled
+            } else {
+                Line::OtherEvent(tid)
+            },
+            false,
+        ));
     };
     let (is_perf, name) = split_once(name, b':').map_or((false, name), |(_, name)| (true, name));
     let line = match name.strip_prefix(b"block_").and_then(action_of) {
-        Some(action) => block_event(Event::new(time_ns, action), words, &who, tasks).map_or(Line::Garbled, Line::Event),
+        Some(action) => block_event(Event::new(time_ns, action), words, &who, tasks)
+            .map_or(Line::Garbled, Line::Event),
         None => Line::OtherEvent(tid),
     };
     Some((line, is_perf))

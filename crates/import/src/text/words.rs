@@ -114,7 +114,9 @@ pub fn decimal(word: &[u8], places: u32) -> Option<u64> {
     let (whole, fraction) = split_once(word, b'.')?;
     let missing = places.checked_sub(fraction.len().try_into().ok()?)?;
     let fraction = number(fraction)? * 10u64.pow(missing);
-    number(whole)?.checked_mul(10u64.pow(places))?.checked_add(fraction)
+    number(whole)?
+        .checked_mul(10u64.pow(places))?
+        .checked_add(fraction)
 }
 
 pub fn seconds(word: &[u8]) -> Option<u64> {

@@ -18,7 +18,9 @@ pub struct Trace {
 }
 
 pub fn fixture(name: &str) -> PathBuf {
-    [env!("CARGO_MANIFEST_DIR"), "tests/fixtures", name].iter().collect()
+    [env!("CARGO_MANIFEST_DIR"), "tests/fixtures", name]
+        .iter()
+        .collect()
 }
 
 pub fn drain(opened: model::Result<Opened>) -> Result<Trace, String> {
@@ -27,7 +29,10 @@ pub fn drain(opened: model::Result<Opened>) -> Result<Trace, String> {
     };
     let mut trace = Trace::default();
     let mut records = Vec::new();
-    while !(importer.read(u64::MAX, &mut records)).map_err(|error| error.to_string())?.ended {}
+    while !(importer.read(u64::MAX, &mut records))
+        .map_err(|error| error.to_string())?
+        .ended
+    {}
     for record in records {
         match record {
             Record::Bio(bio) => trace.bios.push(bio),
@@ -41,7 +46,11 @@ pub fn drain(opened: model::Result<Opened>) -> Result<Trace, String> {
 }
 
 pub fn try_read(bytes: impl AsRef<[u8]>) -> Result<Trace, String> {
-    drain(open_stream(Cursor::new(bytes.as_ref().to_vec()), "FILE", &Meter::default()))
+    drain(open_stream(
+        Cursor::new(bytes.as_ref().to_vec()),
+        "FILE",
+        &Meter::default(),
+    ))
 }
 
 #[track_caller]
@@ -59,7 +68,9 @@ impl Trace {
                 "{} {} {}+{} {}/{}",
                 owner.map_or("?", |task| &task.comm),
                 extent.op.word(),
-                extent.sector.map_or("-".into(), |sector| sector.to_string()),
+                extent
+                    .sector
+                    .map_or("-".into(), |sector| sector.to_string()),
                 extent.bytes / 512,
                 shown(request.queue_ns()),
                 shown(request.device_ns())

@@ -12,7 +12,10 @@ use rustix::fs::{fchmod, linkat, openat, renameat, renameat_with, statat};
 use rustix::io::Errno;
 
 use super::links::Place;
-use super::{Target, cannot_write, create_new, create_output, create_recording, give_to_sudo_user, is_standard};
+use super::{
+    Target, cannot_write, create_new, create_output, create_recording, give_to_sudo_user,
+    is_standard,
+};
 
 /// Where the file is to go once it is whole.
 struct Pending {
@@ -50,10 +53,15 @@ impl Staged {
             name: format!(".iotrail-{}.part", std::process::id()).into(),
         };
         let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
-        let nameless = openat(&draft.directory, ".", flags, Mode::from_raw_mode(mode)).map(File::from);
-        let nameless = nameless.ok().filter(|file| Path::new(&own_link(file)).exists());
+        let nameless =
+            openat(&draft.directory, ".", flags, Mode::from_raw_mode(mode)).map(File::from);
+        let nameless = nameless
+            .ok()
+            .filter(|file| Path::new(&own_link(file)).exists());
         let is_named = nameless.is_none();
-        let file = nameless.inspect(give_to_sudo_user).map_or_else(|| create_new(&draft, mode), Ok)?;
+        let file = nameless
+            .inspect(give_to_sudo_user)
+            .map_or_else(|| create_new(&draft, mode), Ok)?;
         Ok(Self {
             file,
             path: path.into(),
@@ -72,7 +80,9 @@ impl Staged {
             return create_recording(path, target).map(Self::direct);
         }
         let draft = |place| Self::draft(path, place, 0o600, target == Target::OldFile);
-        Place::of(path).and_then(draft).map_err(|error| cannot_write(path, error))
+        Place::of(path)
+            .and_then(draft)
+            .map_err(|error| cannot_write(path, error))
     }
 
     /// What `--output` names. An old file gives the new one its mode.
@@ -106,19 +116,35 @@ impl Staged {
         let Some(pending) = &mut self.pending else {
             return Ok(());
         };
-        let placed = self.file.sync_data().and_then(|()| Ok(pending.place(&self.file)?));
+        let placed = self
+            .file
+            .sync_data()
+            .and_then(|()| Ok(pending.place(&self.file)?));
         placed.map_err(|error| cannot_write(&self.path, error))
     }
 }
 
 impl Pending {
     fn place(&mut self, file: &File) -> rustix::io::Result<()> {
-        let Place { directory, name: draft } = &self.draft;
+        let Place {
+            directory,
+            name: draft,
+        } = &self.draft;
         if !self.is_named {
-            linkat(CWD, own_link(file), directory, draft, AtFlags::SYMLINK_FOLLOW)?;
+            linkat(
+                CWD,
+                own_link(file),
+                directory,
+                draft,
+                AtFlags::SYMLINK_FOLLOW,
+            )?;
             self.is_named = true;
         }
-        let flags = if self.replaces { RenameFlags::empty() } else { RenameFlags::NOREPLACE };
+        let flags = if self.replaces {
+            RenameFlags::empty()
+        } else {
+            RenameFlags::NOREPLACE
+        };
         match renameat_with(directory, draft, directory, &self.name, flags) {
             // NFS has no such flags.
             Err(Errno::INVAL) => renameat(directory, draft, directory, &self.name),

@@ -24,28 +24,52 @@ pub struct Input {
 
 /// The files that it stands for: several, if they are a blktrace set.
 pub fn paths(path: &Path) -> Vec<PathBuf> {
-    let members = if files::is_standard(path) { Vec::new() } else { import::members(path) };
-    if members.is_empty() { vec![path.into()] } else { members }
+    let members = if files::is_standard(path) {
+        Vec::new()
+    } else {
+        import::members(path)
+    };
+    if members.is_empty() {
+        vec![path.into()]
+    } else {
+        members
+    }
 }
 
 fn size(path: &Path) -> Option<u64> {
-    let size = |path: &PathBuf| fs::metadata(path).ok().filter(|it| it.is_file()).map(|it| it.len());
+    let size = |path: &PathBuf| {
+        fs::metadata(path)
+            .ok()
+            .filter(|it| it.is_file())
+            .map(|it| it.len())
+    };
     paths(path).iter().map(size).sum()
 }
 
 impl Input {
     pub fn open(path: &Path) -> Result<Self> {
         let is_standard = files::is_standard(path);
-        let name = if is_standard { "standard input".into() } else { path.display().to_string() };
+        let name = if is_standard {
+            "standard input".into()
+        } else {
+            path.display().to_string()
+        };
         let size = size(path).filter(|_| !is_standard);
         let meter = Meter::default();
         let opened = if size.is_some() {
             import::open(path, &meter)?
         } else {
-            let file = if is_standard { files::unbuffered(io::stdin()) } else { fs::File::open(path) };
-            let file = file.map_err(|error| Error::Failed(format!("cannot read {name}: {error}")))?;
+            let file = if is_standard {
+                files::unbuffered(io::stdin())
+            } else {
+                fs::File::open(path)
+            };
+            let file =
+                file.map_err(|error| Error::Failed(format!("cannot read {name}: {error}")))?;
             if file.is_terminal() {
-                return Err(Error::Usage(format!("{name} is a terminal; give --input a file or a pipe")));
+                return Err(Error::Usage(format!(
+                    "{name} is a terminal; give --input a file or a pipe"
+                )));
             }
             import::open_stream(file, &name, &meter)?
         };

@@ -68,7 +68,9 @@ pub fn check_imported(format: &str, info: &Info, asked: &Filter, needs: &Needs) 
         () if !asked.cgroups.is_empty() => ("cgroups for --cgroup to match", RECORD),
         () => return Ok(()),
     };
-    Err(Error::Failed(format!("the input is {format}, which holds no {what}; {remedy}")))
+    Err(Error::Failed(format!(
+        "the input is {format}, which holds no {what}; {remedy}"
+    )))
 }
 
 /// An empty answer would pass for "no such I/O", when the truth is "not recorded".

@@ -24,7 +24,12 @@ impl Selection {
     }
 
     /// Ctrl-C is a failure here: part of a trace would pass for all of it.
-    pub fn run(&self, view: &mut dyn View, replay: &mut Replay, out: &mut dyn Output) -> Result<Loss> {
+    pub fn run(
+        &self,
+        view: &mut dyn View,
+        replay: &mut Replay,
+        out: &mut dyn Output,
+    ) -> Result<Loss> {
         crate::run::run(view, replay, self.duration, out, None)?;
         if replay.interrupt.came() {
             return Err(Error::Failed("interrupted, so there is no result".into()));

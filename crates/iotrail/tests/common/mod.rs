@@ -9,7 +9,10 @@ use serde_json::Value;
 
 pub const IOTRAIL: &str = env!("CARGO_BIN_EXE_iotrail");
 /// `tests/replay.rs` says what it holds.
-pub const RECORDING: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/v1-ext4.iotrail");
+pub const RECORDING: &str = concat!(
+    env!("CARGO_MANIFEST_DIR"),
+    "/tests/fixtures/v1-ext4.iotrail"
+);
 const TRACES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../import/tests/fixtures");
 
 pub struct Outcome {
@@ -20,10 +23,21 @@ pub struct Outcome {
 
 /// Runs a script in a folder. It has `iotrail`, `$RECORDING` and `$TRACES`.
 pub fn shell(folder: impl AsRef<Path>, script: &str) -> Outcome {
-    let path = format!("{}:{}", Path::new(IOTRAIL).parent().unwrap().display(), env!("PATH"));
+    let path = format!(
+        "{}:{}",
+        Path::new(IOTRAIL).parent().unwrap().display(),
+        env!("PATH")
+    );
     let mut command = Command::new("sh");
     command.args(["-ec", script]).current_dir(folder);
-    let output = command.envs([("PATH", &*path), ("RECORDING", RECORDING), ("TRACES", TRACES)]).output().unwrap();
+    let output = command
+        .envs([
+            ("PATH", &*path),
+            ("RECORDING", RECORDING),
+            ("TRACES", TRACES),
+        ])
+        .output()
+        .unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
     Outcome {
         status: output.status.code(),
@@ -42,7 +56,11 @@ impl Outcome {
     /// The JSON rows of this type.
     #[track_caller]
     pub fn rows(self, kind: &str) -> Vec<Value> {
-        let rows = self.text().lines().map(|line| serde_json::from_str(line).unwrap()).collect::<Vec<Value>>();
+        let rows = self
+            .text()
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect::<Vec<Value>>();
         assert_eq!(rows.last().unwrap()["type"], "loss");
         rows.into_iter().filter(|row| row["type"] == kind).collect()
     }

@@ -94,14 +94,18 @@ impl Tallier {
                 true if !shares.is_empty() => self.share_out(index, request, &shares, sums),
                 _ => request.extent.bytes,
             };
-            let needs_order = matches!(tally.measure, Measure::Seek | Measure::Busy | Measure::Depth);
+            let needs_order = matches!(
+                tally.measure,
+                Measure::Seek | Measure::Busy | Measure::Depth
+            );
             if needs_order && request.issued_ns.is_some() {
                 deferred.parts.push((index, key, bytes));
             } else {
                 let value = measure(tally.measure, request)
                     .or_else(|| in_context(tally.measure, &Context::default()));
                 let measured = value.map(|value| with_bucket(tally, value));
-                self.cells.add(key, index, measured, &counts(bytes, deferred.counts));
+                self.cells
+                    .add(key, index, measured, &counts(bytes, deferred.counts));
             }
         }
         if let Some(issued_ns) = request.issued_ns.filter(|_| !deferred.parts.is_empty()) {
@@ -129,7 +133,8 @@ impl Tallier {
             for &(index, key, bytes) in &deferred.parts {
                 let tally = &self.tallies[usize::from(index)];
                 let measured = in_context(tally.measure, &context).map(|it| with_bucket(tally, it));
-                self.cells.add(key, index, measured, &counts(bytes, deferred.counts));
+                self.cells
+                    .add(key, index, measured, &counts(bytes, deferred.counts));
             }
         }
     }
