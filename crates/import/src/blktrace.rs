@@ -135,8 +135,8 @@ impl Member {
                 }
                 None if bytes.len() >= MAX_HEADER_BYTES => {
                     // The byte that both orders have is the magic's second or third.
-                    let marker = memchr::memchr(0x74, &bytes[3..]);
-                    let skipped = marker.unwrap_or(bytes.len() - 4) + 1;
+                    let marker = memchr::memchr(0x74, &bytes[2..]);
+                    let skipped = marker.unwrap_or(bytes.len() - 2).max(1);
                     (has_skipped, has_garbage) = (true, has_garbage || is_used(&bytes[..skipped]));
                     self.unread.start += skipped;
                 }

@@ -156,7 +156,7 @@ impl Options {
                 parquet.finish()?;
             }
             Format::Perfetto => {
-                drop(selection.run(&mut Perfetto::new(file), replay, &mut *nowhere)?)
+                selection.run(&mut Perfetto::new(file), replay, &mut *nowhere)?;
             }
             Format::Fio => {
                 let mut log = Iolog::new(file, self.device.as_deref().unwrap_or(NO_DEVICE))?;

@@ -29,7 +29,7 @@ pub fn shell(folder: impl AsRef<Path>, script: &str) -> Outcome {
         env!("PATH")
     );
     let mut command = Command::new("sh");
-    command.args(["-ec", script]).current_dir(folder);
+    command.args(["-ec", script]).current_dir(&folder);
     let output = command
         .envs([
             ("PATH", &*path),

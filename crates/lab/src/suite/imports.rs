@@ -118,9 +118,8 @@ fn fio_replays_an_iolog(lab: &Lab) {
         each.collect::<Vec<_>>()
     };
     let (_, untouched) = original.during(|| {
-        let (_, stat) =
-            scratch.during(|| check!(lab.attempt(&format!("{fio}=aimless.iolog")).code != Some(0)));
-        check_eq!(stat.writes, 0);
+        let (aimless, stat) = scratch.during(|| lab.attempt(&format!("{fio}=aimless.iolog")));
+        check_eq!((aimless.code, stat.writes), (Some(1), 0));
         for arguments in [
             "aimed.iolog".into(),
             format!("aimless.iolog --replay_redirect={scratch}"),
