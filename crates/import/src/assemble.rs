@@ -111,7 +111,16 @@ impl Assembler {
         each.sum()
     }
 
+    #[inline]
     fn disk_of(&mut self, event: &Event) -> Option<usize> {
+        // Most traces are of one disk.
+        if self
+            .disks
+            .first()
+            .is_some_and(|it| it.disk.device == event.device)
+        {
+            return Some(0);
+        }
         if let Some(&index) = self.by_device.get(&event.device) {
             return Some(index);
         }

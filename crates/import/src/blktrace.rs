@@ -223,13 +223,13 @@ fn event(member: &Member, tasks: &mut Tasks) -> Option<Event> {
         }
         _ => return None,
     };
-    let flags = [
-        (FLUSH, BlockFlags::PREFLUSH),
-        (SYNC, BlockFlags::SYNC),
-        (AHEAD, BlockFlags::RAHEAD),
-        (META, BlockFlags::META),
-        (FUA, BlockFlags::FUA),
-    ];
+    let flag = |category, flag| {
+        if has(category) {
+            flag
+        } else {
+            BlockFlags::empty()
+        }
+    };
     let is_start = !matches!(action, Action::Complete(_));
     let mut event = Event {
         device: Device(header.device),
@@ -240,7 +240,11 @@ fn event(member: &Member, tasks: &mut Tasks) -> Option<Event> {
             () if has(WRITE) => BlockOp::Write,
             () => BlockOp::Read,
         },
-        flags: flags.iter().filter(|it| has(it.0)).map(|it| it.1).collect(),
+        flags: flag(FLUSH, BlockFlags::PREFLUSH)
+            | flag(SYNC, BlockFlags::SYNC)
+            | flag(AHEAD, BlockFlags::RAHEAD)
+            | flag(META, BlockFlags::META)
+            | flag(FUA, BlockFlags::FUA),
         sector: header.sector,
         bytes: header.bytes,
         task: is_start.then(|| tasks.get(header.tid, None)).flatten(),

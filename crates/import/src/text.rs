@@ -2,25 +2,25 @@
 
 mod biosnoop;
 mod blkparse;
+mod lines;
 mod stacks;
 mod tracepoint;
 mod words;
 
 use std::cell::Cell;
 use std::collections::VecDeque;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io;
 use std::rc::Rc;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use model::text;
 
 use crate::event::{Action, Decoder, Event, Facts, Tasks};
 use crate::input::Input;
 use crate::{invalid, unknown_format};
 use biosnoop::Biosnoop;
+use lines::{Ending, Lines};
 use stacks::Stacks;
 
-const MAX_LINE_BYTES: u64 = 1 << 16;
 /// A file with no line of a known format in so many bytes is no trace.
 const MAX_PREAMBLE_BYTES: u64 = 4 << 20;
 const BATCH_LINES: usize = 1 << 10;
@@ -50,10 +50,8 @@ enum Dialect {
 }
 
 pub struct Text {
-    reader: BufReader<Box<dyn Read>>,
+    lines: Lines,
     cut: Rc<Cell<bool>>,
-    line_number: u64,
-    bytes: u64,
     dialect: Option<Dialect>,
     tasks: Tasks,
     biosnoop: Biosnoop,
@@ -68,18 +66,9 @@ pub struct Text {
 
 impl Text {
     pub fn new(input: Input) -> Self {
-        let cut = input.cut.clone();
-        let mut decoding = DecodeReaderBytesBuilder::new();
-        // Only UTF-16 is recoded, so that a name which is not UTF-8 keeps its bytes.
-        let decoded = decoding
-            .utf8_passthru(true)
-            .strip_bom(true)
-            .build(input.into_reader());
         Self {
-            reader: BufReader::with_capacity(1 << 16, Box::new(decoded)),
-            cut,
-            line_number: 0,
-            bytes: 0,
+            cut: input.cut.clone(),
+            lines: Lines::new(input.into_reader()),
             dialect: None,
             tasks: Tasks::default(),
             biosnoop: Biosnoop::default(),
@@ -120,7 +109,7 @@ impl Text {
             Line::Event(_) if self.dialect.is_none() => {
                 (self.dialect, facts.format) = (Some(dialect), format)
             }
-            Line::Garbled if self.dialect.is_none() && dialect == Dialect::Biosnoop => return None,
+            Line::Garbled if self.dialect.is_none() => return None,
             _ if self.dialect.is_none() => facts.format = format,
             _ => {}
         }
@@ -154,7 +143,7 @@ impl Text {
             *first = text::decode(&line[..line.len().min(QUOTED_BYTES)]);
         }
         if numbers.len() < LISTED_LINES {
-            numbers.push(self.line_number);
+            numbers.push(self.lines.number);
         }
         facts.loss.skipped_lines += 1;
     }
@@ -189,16 +178,16 @@ impl Text {
             || (self.dialect != Some(Dialect::Tracepoints) && blkparse::is_summary(line)))
     }
 
-    fn line(&mut self, raw: &[u8], events: &mut Vec<Event>, facts: &mut Facts) -> io::Result<()> {
-        // Files that were joined keep the marks of their own starts.
-        let line = raw
-            .strip_prefix("\u{feff}".as_bytes())
-            .unwrap_or(raw)
-            .trim_ascii();
+    fn line(
+        &mut self,
+        line: &[u8],
+        is_whole: bool,
+        events: &mut Vec<Event>,
+        facts: &mut Facts,
+    ) -> io::Result<()> {
         if line.is_empty() {
             return Ok(());
         }
-        let is_whole = raw.ends_with(b"\n");
         let parsed = self.parse(line, is_whole, facts);
         if parsed.is_none()
             && self.expects_frames
@@ -227,8 +216,7 @@ impl Text {
             }
             Some(Line::Garbled) => {
                 // A cut last line is no worse than a trace that stopped a moment sooner.
-                facts.loss.damaged_frames +=
-                    u64::from(is_whole && !self.reader.fill_buf()?.is_empty());
+                facts.loss.damaged_frames += u64::from(self.lines.has_more()?);
                 self.skip(line, facts);
                 None
             }
@@ -254,30 +242,26 @@ impl Text {
 
 impl Decoder for Text {
     fn read(&mut self, events: &mut Vec<Event>, facts: &mut Facts) -> io::Result<bool> {
-        let mut raw = Vec::new();
+        let mut line = Vec::new();
         for _ in 0..BATCH_LINES {
-            raw.clear();
-            let length = (&mut self.reader)
-                .take(MAX_LINE_BYTES)
-                .read_until(b'\n', &mut raw)?;
-            self.bytes += length as u64;
-            self.line_number += 1;
-            let is_long = length as u64 == MAX_LINE_BYTES && !raw.ends_with(b"\n");
-            if facts.format.is_empty()
-                && (length == 0 || is_long || self.bytes > MAX_PREAMBLE_BYTES)
-            {
-                return Err(unknown_format());
-            }
-            if length == 0 {
-                self.end_stack();
-                events.extend(self.held.drain(..).map(|(event, _)| event));
-                facts.loss.cut = self.cut.get();
-                return Ok(false);
-            } else if is_long {
-                self.reader.skip_until(b'\n')?;
-                self.skip(&raw, facts);
-            } else {
-                self.line(&raw, events, facts)?;
+            let ending = self.lines.read(&mut line)?;
+            let is_hopeless = ending.is_none_or(|it| it == Ending::TooLong)
+                || self.lines.bytes > MAX_PREAMBLE_BYTES;
+            match ending {
+                _ if is_hopeless && facts.format.is_empty() => return Err(unknown_format()),
+                Some(Ending::TooLong) => {
+                    self.lines.skip_rest()?;
+                    self.skip(&line, facts);
+                }
+                Some(ending) => {
+                    self.line(line.trim_ascii(), ending == Ending::Newline, events, facts)?
+                }
+                None => {
+                    self.end_stack();
+                    events.extend(self.held.drain(..).map(|(event, _)| event));
+                    facts.loss.cut = self.cut.get();
+                    return Ok(false);
+                }
             }
         }
         Ok(true)

@@ -203,6 +203,10 @@ fn pasted_and_packed_text_reads_like_the_clean_file() {
             marked().flat_map(u16::to_le_bytes).collect(),
             marked().flat_map(u16::to_be_bytes).collect(),
             text.trim_end().into(),
+            text.replace('\n', "\r").into(),
+            text.replace(' ', "\u{a0}")
+                .replace("259", "\x1b[1;31m259\x1b[m")
+                .into(),
             gzip.finish().unwrap(),
         ] {
             assert!(read(same) == clean, "{name}");

@@ -157,6 +157,7 @@ fn no_latency_spans_a_gap_in_the_trace() {
         ("CPU:1 [LOST 12 EVENTS]", 12),
         ("CPU:1 [12 EVENTS DROPPED]", 12),
         ("db 7 [001] 5.000800: PERF_RECORD_LOST lost 12", 12),
+        ("# entries-in-buffer/entries-written: 3/15   #P:2", 12),
         ("##### CPU 1 buffer started ####", 0),
     ] {
         let trace = read(format!("{}{gap}\n{}{end}", issue(1), issue(900)));

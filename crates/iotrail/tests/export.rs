@@ -40,6 +40,7 @@ fn an_iolog_names_no_device_unasked() {
         .map(|line| line.split(' ').collect())
         .collect();
     assert!(lines.iter().all(|line| line[1].starts_with("/dev/null/")));
+    assert_eq!(lines.iter().filter(|line| line[2] == "trim").count(), 1);
     assert!(lines.is_sorted_by_key(|line| line[0].parse::<u64>().unwrap()));
     // The four parts of the split write completed in another order.
     let offsets: Vec<&str> = lines

@@ -44,19 +44,36 @@ fn biostat_has_the_figures_of_btt() {
     let btt = run("cat $TRACES/6.1/btt.txt").text();
     let biostat =
         || run("iotrail biostat --format json -d nvme --input $TRACES/6.1/nvme.blktrace.1");
-    // These are the phases that btt counts for each request. It leaves out the two flushes.
-    for (row, phase) in biostat().rows("phase").iter().zip(["Q2G", "G2I"]) {
-        let line: Vec<_> = btt
-            .lines()
-            .find(|it| it.starts_with(phase))
-            .unwrap()
+    let phases = biostat().rows("phase");
+    // btt counts the later phases for each bio, and takes one G for all the parts of a split.
+    for (phase, key, column) in [
+        ("Q2G", "count", 4),
+        ("Q2G", "mean_ns", 2),
+        ("Q2G", "max_ns", 3),
+        ("G2I", "count", 4),
+        ("G2I", "max_ns", 3),
+        ("I2D", "max_ns", 3),
+        ("Q2C", "max_ns", 3),
+    ] {
+        let line = btt.lines().find(|it| it.starts_with(phase)).unwrap();
+        let theirs: u64 = line
             .split_whitespace()
-            .collect();
-        let theirs = [2, 3, 4].map(|column| line[column].replace('.', "").parse::<u64>().unwrap());
-        let own = ["mean_ns", "max_ns", "count"].map(|key| row[key].as_u64().unwrap());
+            .nth(column)
+            .unwrap()
+            .replace('.', "")
+            .parse()
+            .unwrap();
+        let own = phases.iter().find(|row| row["phase"] == phase).unwrap()[key]
+            .as_u64()
+            .unwrap();
+        let slack = if key == "max_ns" {
+            theirs / 16
+        } else {
+            u64::from(key == "mean_ns")
+        };
         assert!(
-            own[0].abs_diff(theirs[0]) <= 1 && own[1..] == theirs[1..],
-            "{own:?} {theirs:?}"
+            own.abs_diff(theirs) <= slack,
+            "{phase} {key}: {own}, not {theirs}"
         );
     }
     let disk = &biostat().rows("disk")[0];

@@ -183,7 +183,13 @@ pub fn lost(line: &[u8]) -> Option<u64> {
     if line.starts_with(b"CPU:") && contains(line, "EVENTS") {
         return after("[LOST ").or_else(|| after(" ["));
     }
-    // ftrace's buffers wrap, so each CPU's starts at another time.
+    // ftrace's buffers wrap, losing their oldest events, so each CPU's starts at another time.
+    if let Some(counts) = line.strip_prefix(b"# entries-in-buffer/entries-written:") {
+        let (kept, written) = split_once(Words(counts).next()?, b'/')?;
+        return number(written)?
+            .checked_sub(number(kept)?)
+            .filter(|lost| *lost > 0);
+    }
     if line.starts_with(b"##### CPU ") {
         return Some(0);
     }

@@ -111,7 +111,11 @@ fn fio_replays_an_iolog(lab: &Lab) {
     ));
     let fio = "fio --name=replay --direct=1 --ioengine=libaio --iodepth=1 --read_iolog";
     let placed = |trace: crate::rows::Rows| {
-        let data = trace.of("request").without("op", "flush");
+        // Debian 12's fio passes over the trims in an iolog.
+        let data = trace
+            .of("request")
+            .without("op", "flush")
+            .without("op", "discard");
         let each = data
             .iter()
             .map(|it| format!("{} {} {}", it["op"], it["sector"], it["bytes"]));
