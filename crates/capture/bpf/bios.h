@@ -5,6 +5,7 @@
 #include "blame.h"
 #include "requests.h"
 #include "stacks.h"
+#include "traffic.h"
 
 #define MAX_PAGES_PER_BIO (1 << 20)
 
@@ -103,6 +104,8 @@ SHARED int deliver_piece(struct inquiry *inquiry, struct bio_state *state)
 	struct bio_record *record = &inquiry->record;
 	struct blame *blame = &record->blame;
 	u32 bytes = record->extent.bytes;
+	if (wants.traffic)
+		tally_traffic(record);
 	if (!(blame->flags & BLAME_SHOWN)) {
 		if (wants.others && !(blame->flags & BLAME_WANTED) &&
 		    disk_is_listed(record->extent.disk, record->extent.partition))
@@ -307,6 +310,8 @@ int bio_queue(u64 *ctx)
 		return 0;
 	if (wants.write_owners_only && op_of(PEEK(bio, bi_opf)) != REQ_OP_WRITE)
 		return queue_unowned(bio);
+	if (!wants.bio_state && tally_own_direct((u64)bio))
+		return 0;
 	u32 zero = 0;
 	struct inquiry *inquiry = bpf_map_lookup_elem(&inquiries, &zero);
 	if (!inquiry)
@@ -331,6 +336,8 @@ int bio_queue(u64 *ctx)
 		inherit(inquiry, state, task);
 	} else {
 		investigate(inquiry, task);
+		if (wants.traffic && tally_at_once(inquiry, bio_based))
+			return 0;
 		if (wants.stacks && (record->blame.owner & TASK_IN_SCOPE || inquiry->mapping ||
 				     record->blame.waiter))
 			record->blame.stack = stack_id(ctx, record->blame.submitter);
@@ -344,6 +351,8 @@ int bio_queue(u64 *ctx)
 	deliver_bio(inquiry, state);
 	if (bio_based)
 		publish(state, bio);
+	else if (!wants.bio_state)
+		return bios_release((u64)bio);
 	if (state->blame.flags & BLAME_SHOWN)
 		return open_bio(state, bio_based);
 	/* With no filter on owners, a request with no known bio would be shown as nobody's. */

@@ -4,6 +4,7 @@
 #include "bios.h"
 #include "cache.h"
 #include "functions.h"
+#include "hits.h"
 #include "named.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";

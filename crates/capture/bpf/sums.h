@@ -45,8 +45,14 @@ static __always_inline struct sum_value *hot_total(struct sum_key *key)
 		return NULL;
 	/* The buckets of one histogram take neighbouring slots, so never each other's. */
 	u64 rest = key->detail + key->task + 3ULL * key->disk + 5ULL * key->opf + 7ULL * key->size +
-		   11ULL * key->marks + 13ULL * key->tally;
-	struct hot_sum *slot = &hot->slots[(mix(0, rest) + key->bucket) % HOT_SUMS];
+		   11ULL * key->marks + 13ULL * key->tally + 17ULL * key->alignment;
+	u64 index = mix(0, rest) + key->bucket;
+	/* Programs cut into each other, so each has a run of slots to itself. */
+	struct hot_sum *slot = &hot->slots[index % HOT_SUMS];
+	if (wants.traffic && key->tally == TALLY_TRAFFIC)
+		slot = &hot->slots[HOT_SUMS + index % SIDE_SUMS];
+	else if (wants.hits && key->tally >= MAX_TALLIES)
+		slot = &hot->slots[HOT_SUMS + SIDE_SUMS + index % SIDE_SUMS];
 	if (!slot->value.count)
 		slot->key = *key;
 	u64 *held = (u64 *)&slot->key, *wanted = (u64 *)key;
@@ -102,9 +108,9 @@ static __always_inline struct disk_state *disk_state_of(u32 disk)
 }
 
 /*
- * `alone` is for one program, which has keys to itself, cannot cut into
- * itself and so needs no atomics. Only its requests have merges, splits and requeues. A full
- * table costs no exactness: the sum travels through the ring instead.
+ * `alone` is for a program that has its keys to itself, cannot cut into itself and so needs no
+ * atomics. Only such sums have merges, splits and requeues. A full table costs no exactness: the
+ * sum travels through the ring instead.
  */
 static __always_inline int add_sum(struct sum_record *sum, bool alone)
 {
@@ -153,6 +159,12 @@ static __always_inline u32 bucket_of(u64 value, u64 unit)
 	scaled = scaled >> 32 ? scaled / unit : (u32)scaled / (u32)unit;
 	u32 shift = log2_floor(scaled | 1 << SUB_BUCKET_BITS) - SUB_BUCKET_BITS;
 	return (shift << SUB_BUCKET_BITS) + (scaled >> shift);
+}
+
+/* The least power of two that is no smaller, or all ones if that does not fit. */
+static __always_inline u32 next_octave(u32 value)
+{
+	return value < 2 ? value : min(2ULL << log2_floor(value - 1), ~0U);
 }
 
 /* Bit N: the request touches one more unit of 4 KiB << N than its length needs. */
@@ -244,11 +256,14 @@ static __always_inline void tally_request(struct request_state *request, u32 ind
 	if (by & BY_STACK)
 		sum.key.detail = record->blame.stack;
 	if (by & BY_SIZE)
-		sum.key.size = extent->bytes;
+		sum.key.size = by & BY_OCTAVE ? next_octave(extent->bytes) : extent->bytes;
+	if (by & BY_FAILURE && record->status && record->status != BLK_STS_AGAIN)
+		sum.key.marks |= SUM_FAILED;
 	if (by & BY_ALIGNMENT && extent->bytes) {
 		u64 offset = extent->sector << SECTOR_SHIFT, both = offset | extent->bytes;
 		sum.key.alignment = log2_floor(both & -both);
-		sum.key.marks = straddled_units(offset, extent->bytes);
+		if (!(by & BY_OCTAVE))
+			sum.key.marks |= straddled_units(offset, extent->bytes);
 	}
 	if (by & BY_VIOLATOR && violates_granularity(extent)) {
 		sum.key.marks |= SUM_VIOLATES;
@@ -261,7 +276,8 @@ static __always_inline void tally_request(struct request_state *request, u32 ind
 	} else {
 		sum.value.total = value;
 		if (by & BY_BUCKET)
-			sum.key.bucket = bucket_of(value, tally->unit);
+			sum.key.bucket = bucket_of(value, tally->unit) >>
+					 (by & BY_OCTAVE ? SUB_BUCKET_BITS : 0);
 	}
 	add_sum(&sum, alone);
 }

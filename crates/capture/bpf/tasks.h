@@ -47,6 +47,9 @@ struct task_state {
 	u64 aio_list;
 	u32 aio_left;
 	u32 aio_pointer_size;
+	/* The operations of this io_submit that were seen to be direct, and the last of them. */
+	u32 direct_iocbs;
+	u64 last_kiocb;
 };
 
 struct {
@@ -213,11 +216,18 @@ SHARED int announce_task(u64 address, u32 id)
 /* An id whose name did not fit in the ring. It still carries its verdicts. */
 #define TASK_UNNAMED (~0U << TASK_BITS)
 
+/* Where only cgroups are shown, a cgroup's tasks share an id, so that forks add no names. */
+static __always_inline u64 cgroup_stamp(struct task_struct *task)
+{
+	u64 verdicts = (PEEK(task, flags) & PF_KTHREAD) + task_in_scope((u64)task);
+	return mix(mix(0, PEEK2(PEEK2(task, cgroups, dfl_cgrp), kn, id)), verdicts);
+}
+
 /* The id of any task. The tracer is told of it the first time. */
 SHARED u32 task_id(u64 address)
 {
 	struct task_struct *task = principal((void *)address);
-	u64 stamp = task_stamp(task);
+	u64 stamp = wants.traffic ? cgroup_stamp(task) : task_stamp(task);
 	u32 *known = bpf_map_lookup_elem(&task_ids, &stamp);
 	if (known)
 		return *known;

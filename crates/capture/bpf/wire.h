@@ -22,6 +22,8 @@ enum limit {
 	MAX_TALLIES = 8,
 	MAX_FRAMES = 48,
 	HOT_SUMS = 256,
+	/* Two more runs of slots: for bios as they are queued, and for syscalls as they end. */
+	SIDE_SUMS = 64,
 	CHUNK_PAGES = 16,
 	/* Indirection units: 4 KiB and the nine powers of two above it. */
 	UNIT_COUNT = 10,
@@ -307,6 +309,8 @@ enum dimension {
 	BY_ALIGNMENT = 64,
 	BY_VIOLATOR = 128,
 	BY_BUCKET = 256,
+	BY_FAILURE = 512,
+	BY_OCTAVE = 1024,
 };
 
 enum measure {
@@ -330,6 +334,12 @@ struct tally {
 enum sum_flag {
 	SUM_UNMEASURED = 1 << UNIT_COUNT,
 	SUM_VIOLATES = 2 << UNIT_COUNT,
+	SUM_FAILED = 4 << UNIT_COUNT,
+	TALLY_FORGOTTEN = 251,
+	TALLY_MISSES = 252,
+	TALLY_HITS = 253,
+	/* Its keys hold the origin in `bucket`. */
+	TALLY_TRAFFIC = 254,
 	/* The tally of I/O outside the filters, on disks that I/O inside them used. */
 	TALLY_OTHERS = 255,
 };
@@ -363,7 +373,7 @@ struct hot_sum {
 };
 
 struct hot_sums {
-	struct hot_sum slots[HOT_SUMS];
+	struct hot_sum slots[HOT_SUMS + 2 * SIDE_SUMS];
 };
 
 struct sum_record {
@@ -460,6 +470,8 @@ struct wants {
 	u32 others;
 	u32 dirty;
 	u32 submitter;
+	u32 traffic;
+	u32 hits;
 	u32 seeks;
 	u32 depth;
 	u32 cpus;

@@ -353,6 +353,11 @@ impl Decoder {
             },
             straddles: key.marks & (sum_flag::SUM_UNMEASURED.0 - 1) as u16,
             violates,
+            failed: has(sum_flag::SUM_FAILED),
+            origin: usize::from(key.bucket)
+                .checked_sub(1)
+                .filter(|_| key.tally == model::TRAFFIC)
+                .and_then(|index| Origin::ALL.get(index).copied()),
         };
         Sum {
             tally: key.tally,

@@ -4,6 +4,7 @@
 
 mod account;
 mod btf;
+mod cgroups;
 mod decode;
 mod disks;
 mod doctor;
@@ -25,6 +26,7 @@ mod syscalls;
 mod wire;
 
 pub use account::{Account, keep_capabilities_from_children};
+pub use cgroups::Cgroups;
 pub use doctor::{Check, doctor};
 pub use functions::check_function_probes;
 pub use live::Live;

@@ -133,7 +133,7 @@ impl Live {
 
         let maps = &loaded.skeleton.maps;
         let rings = Rings::new(&maps.rings, cpus, ring_bytes)?;
-        let sums = (wants.tally_count + wants.others > 0)
+        let sums = (wants.tally_count + wants.others + wants.traffic > 0)
             .then(|| SumTables::new(&maps.sums, cpus))
             .transpose()?;
         let own = disks.iter().filter_map(|disk| {

@@ -198,6 +198,7 @@ fn load_once(
             vec![&mut maps.disk_states],
         ),
         (wants.stacks, vec![&mut maps.stack_ids]),
+        (wants.hits, vec![&mut maps.unread]),
         (scope.filters.follow_command, vec![&mut maps.followed]),
     ];
     for map in unused

@@ -27,6 +27,9 @@ pub struct Plan {
     pub waiters: bool,
     pub bio_based_disks: bool,
     pub dirty: bool,
+    /// Sums by cgroup: of bios as they are queued, and of the page cache.
+    pub traffic: bool,
+    pub hits: bool,
     pub follow_command: bool,
 }
 
@@ -50,6 +53,7 @@ impl Plan {
             || layers.stacks
             || layers.others
             || layers.dirty
+            || needs.traffic
             || !needs.tallies.is_empty();
         // Reads and writes also say why a page enters the cache, and every call may cause a bio.
         let follows = |op: CallOp| {
@@ -74,14 +78,16 @@ impl Plan {
             block,
             calls,
             ops: ops.map(|op| 2 << *op as u32).sum(),
-            owners,
-            write_owners_only: owners && !all_owners && !times_bios,
+            owners: owners || needs.traffic,
+            write_owners_only: owners && !all_owners && !times_bios && !needs.traffic,
             bio_state: owners || times_bios,
             stages,
             links: layers.bios,
             waiters: block && filter.by_owner(),
             bio_based_disks: block && bio_based_disks,
             dirty: layers.dirty,
+            traffic: needs.traffic,
+            hits: needs.hits,
             follow_command: filter.follow_command,
         }
     }
@@ -161,10 +167,10 @@ pub const PROBES: &[Probe] = &[
     probe("request_requeue", "block_rq_requeue", |p| p.block, Fatal),
     probe("request_insert", "block_rq_insert", |p| p.stages, Fatal),
     probe("bio_get_request", "block_getrq", |p| p.stages, Fatal),
-    probe("bio_complete", "block_bio_complete", |p| p.bio_state || p.bio_based_disks, Fatal),
+    probe("bio_complete", "block_bio_complete", |p| p.bio_state || p.owners || p.bio_based_disks, Fatal),
     probe("bio_back_merge", "block_bio_backmerge", |p| p.links, Fatal),
     probe("bio_front_merge", "block_bio_frontmerge", |p| p.links, Fatal),
-    probe("bio_split", "block_split", |p| p.bio_state, Fatal),
+    probe("bio_split", "block_split", |p| p.bio_state || p.owners, Fatal),
     probe("bio_remap", "block_bio_remap", |p| p.owners, Fatal),
     probe("bio_queue", "block_bio_queue", |p| p.owners, Fatal),
     probe("bio_queue_unowned", "block_bio_queue", |p| !p.owners && (p.bio_state || p.bio_based_disks), Fatal),
@@ -193,6 +199,13 @@ pub const PROBES: &[Probe] = &[
     probe("cache_add", "mm_filemap_add_to_page_cache", |p| p.layers.cache, Fatal),
     probe("cache_dirty", "writeback_dirty_folio", |p| p.layers.cache, Fatal),
     probe("cache_fault", "page_fault_user", |p| p.layers.cache || p.layers.faults, Loses("faults on mapped files are not counted")),
+    probe("ask_uring", "io_uring_submit_req", |p| p.traffic, Covered),
+    probe("ask_uring_sqe", "io_uring_submit_sqe", |p| p.traffic, Covered),
+    probe("ask_fault", "mm_filemap_fault", |p| p.traffic, Covered),
+    probe("hits_drop", "mm_filemap_delete_from_page_cache", |p| p.hits, Fatal),
+    probe("hits_add", "mm_filemap_add_to_page_cache", |p| p.hits, Fatal),
+    probe("hits_syscall", "sys_exit", |p| p.hits, Fatal),
+    probe("hits_uring", "io_uring_complete", |p| p.hits, Loses("reads by io_uring are neither hits nor misses")),
     probe("pass_end", "writeback_written", |p| p.layers.writeback, Fatal),
     probe("pass_inode", "writeback_single_inode_start", |p| p.layers.writeback, Fatal),
     probe("pass_start", "writeback_start", |p| p.layers.writeback, Fatal),
@@ -304,6 +317,8 @@ pub fn wants(plan: &Plan, needs: &Needs, filter: &Filter) -> wire::wants {
         others: (layers.others && filter.by_owner()).into(),
         dirty: layers.dirty.into(),
         submitter: filter.submitter.into(),
+        traffic: plan.traffic.into(),
+        hits: plan.hits.into(),
         seeks: measures(Measure::Seek).into(),
         depth: (measures(Measure::Busy) || measures(Measure::Depth)).into(),
         tally_count: needs.tallies.len() as u32,
@@ -337,6 +352,8 @@ mod tests {
             d::BY_ALIGNMENT,
             d::BY_VIOLATOR,
             d::BY_BUCKET,
+            d::BY_FAILURE,
+            d::BY_OCTAVE,
         ];
         assert_eq!(
             By::all().iter().map(|by| by.bits()).collect::<Vec<_>>(),
@@ -344,6 +361,17 @@ mod tests {
         );
         assert_eq!(Measure::Seek as u32, measure::MEASURE_SEEK.0);
         assert_eq!(Measure::Depth as u32, measure::MEASURE_DEPTH.0);
+        use wire::sum_flag as s;
+        assert_eq!(
+            [model::TRAFFIC, model::HITS, model::MISSES, model::FORGOTTEN].map(u32::from),
+            [
+                s::TALLY_TRAFFIC,
+                s::TALLY_HITS,
+                s::TALLY_MISSES,
+                s::TALLY_FORGOTTEN
+            ]
+            .map(|it| it.0)
+        );
         assert_eq!(model::MAX_TALLIES as u32, wire::limit::MAX_TALLIES.0);
     }
 }

@@ -80,6 +80,10 @@ pub struct Needs {
     pub granularity: Option<u32>,
     /// Of the calls in `layers`, only these reach the view. Empty is all of them.
     pub only_ops: Vec<CallOp>,
+    /// Live only: the sums of [`crate::TRAFFIC`]. Each task then stands for its whole cgroup.
+    pub traffic: bool,
+    /// With `traffic`: those of [`crate::HITS`], [`crate::MISSES`] and [`crate::FORGOTTEN`].
+    pub hits: bool,
 }
 
 impl Needs {

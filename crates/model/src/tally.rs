@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use bitflags::bitflags;
 
-use crate::{BlockFlags, BlockOp, Disk, File, Known, Stack, Task};
+use crate::{BlockFlags, BlockOp, Disk, File, Known, Origin, Stack, Task};
 
 mod tallier;
 pub use tallier::Tallier;
@@ -26,6 +26,14 @@ pub const UNITS: [u64; 10] = [
 pub const MAX_TALLIES: usize = 8;
 /// The [`Sum::tally`] of bios that the filters left out: by owner, disk and operation.
 pub const OTHERS: u8 = 255;
+/// That of bios as they are queued: by owner, disk, operation and origin. A stack of devices
+/// counts once, at its top.
+pub const TRAFFIC: u8 = 254;
+/// Those of pages read from the page cache, by owner.
+pub const HITS: u8 = 253;
+pub const MISSES: u8 = 252;
+/// That of fetched pages that the probes ceased to track, whose first read will pass for a hit.
+pub const FORGOTTEN: u8 = 251;
 
 bitflags! {
     /// What a tally groups by. Each fills the field of [`SumKey`] that it names.
@@ -46,6 +54,10 @@ bitflags! {
         const VIOLATOR = 128;
         /// The measure's histogram bucket: the sum can go to [`crate::Histogram::add_sum`].
         const BUCKET = 256;
+        const FAILURE = 512;
+        /// Fewer keys: a bucket is a power of two of the unit, `size` is rounded up to a power of
+        /// two, and there are no `straddles`.
+        const OCTAVE = 1024;
     }
 }
 
@@ -94,6 +106,10 @@ pub struct SumKey {
     /// Bit N: it touches one more unit of `UNITS[N]` than its length needs.
     pub straddles: u16,
     pub violates: bool,
+    /// It ended with an error other than EAGAIN, which only asks for another try.
+    pub failed: bool,
+    /// Only in [`TRAFFIC`].
+    pub origin: Option<Origin>,
 }
 
 /// Totals over some requests that share a key. Several sums may have the same key.

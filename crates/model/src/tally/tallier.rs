@@ -12,6 +12,7 @@ use crate::{Bio, BlockOp, Device, Needs, Request, SECTOR_BYTES};
 
 /// Requests arrive as they complete. So many are held to put them back in the order of issue.
 const MAX_HELD: usize = 1 << 16;
+const EAGAIN: u32 = 11;
 
 #[derive(Default)]
 struct DiskState {
@@ -142,6 +143,7 @@ impl Tallier {
             violates: by.contains(By::VIOLATOR)
                 && extent.op == BlockOp::Write
                 && violates(&extent.disk, self.granularity, offset, extent.bytes),
+            failed: by.contains(By::FAILURE) && !matches!(request.error, 0 | EAGAIN),
             ..SumKey::default()
         };
         if by.contains(By::FLAGS) {
@@ -162,6 +164,16 @@ impl Tallier {
         if by.contains(By::ALIGNMENT) {
             key.alignment = alignment(offset, extent.bytes);
             key.straddles = straddles(offset, extent.bytes);
+        }
+        if by.contains(By::OCTAVE) && extent.bytes > 0 {
+            key.straddles = 0;
+            if key.size > 0 {
+                key.size = key
+                    .size
+                    .min(1 << 32)
+                    .next_power_of_two()
+                    .min(u32::MAX.into());
+            }
         }
         key
     }
