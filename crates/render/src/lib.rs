@@ -6,6 +6,7 @@ use model::{Histogram, Output, Table, Value};
 
 mod csv;
 mod json;
+pub mod metrics;
 mod plain;
 mod short;
 #[cfg(test)]

@@ -15,6 +15,7 @@ mod blkalgn;
 mod bounded;
 mod cache;
 mod calls;
+pub mod diff;
 mod distribution;
 mod explain;
 mod flags;
@@ -30,6 +31,7 @@ mod shapes;
 mod stacks;
 #[cfg(test)]
 mod tests;
+pub mod top;
 mod trace;
 
 pub use reference::reference;

@@ -31,7 +31,7 @@ fn disk() -> Disk {
 }
 
 /// Queued for 30 us, then issued at `ms`, and in the device for 100 us.
-fn request(comm: &str, op: BlockOp, offset: u64, bytes: u64, ms: u64) -> Request {
+pub fn request(comm: &str, op: BlockOp, offset: u64, bytes: u64, ms: u64) -> Request {
     let issued_ns = ms * 1_000_000;
     let owner = Task {
         pid: Some(comm.len() as u32),

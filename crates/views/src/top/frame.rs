@@ -1,0 +1,298 @@
+//! One interval's I/O, kept for each process, file, disk and cgroup together, so that it can be
+//! grouped by any of them within any of the others.
+
+use std::cmp::Reverse;
+use std::rc::Rc;
+
+use model::{Histogram, Period};
+use rustc_hash::FxHashMap;
+
+use crate::bounded::OVERFLOW;
+
+/// Further combinations share a cell for each disk, so that the totals stay exact.
+pub(super) const MAX_CELLS: usize = 1 << 13;
+/// Each cell keeps so many, which makes a list of that length exact over any cells.
+pub const SLOWEST_KEPT: usize = 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Subject {
+    Processes,
+    Files,
+    Disks,
+    Cgroups,
+}
+
+impl Subject {
+    pub const ALL: [Self; 4] = [Self::Processes, Self::Files, Self::Disks, Self::Cgroups];
+
+    pub fn header(self) -> &'static str {
+        ["COMMAND", "FILE", "DISK", "CGROUP"][self as usize]
+    }
+
+    pub fn title(self) -> &'static str {
+        ["Processes", "Files", "Disks", "Cgroups"][self as usize]
+    }
+}
+
+/// What a row stands for. The default is unknown.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Name {
+    /// Untrusted.
+    pub text: Option<Rc<str>>,
+    /// In place of a name: `(journal)`.
+    pub note: Option<&'static str>,
+    pub pid: Option<u32>,
+    pub(super) born_ns: u64,
+}
+
+impl Name {
+    pub(super) fn of(text: &str) -> Self {
+        Self {
+            text: (!text.is_empty()).then(|| text.into()),
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn noted(note: &'static str) -> Self {
+        Self {
+            note: Some(note),
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn others() -> Self {
+        Self::noted(OVERFLOW)
+    }
+
+    pub fn label(&self) -> &str {
+        self.text.as_deref().or(self.note).unwrap_or("(unknown)")
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Stats {
+    pub calls: u64,
+    pub read: u64,
+    pub written: u64,
+    /// Of `read`, as far as it is known.
+    pub from_cache: u64,
+    pub from_disk: u64,
+    pub latency: Histogram,
+    pub requests: u64,
+    pub disk_read: u64,
+    pub disk_written: u64,
+    pub device: Histogram,
+    pub errors: u64,
+}
+
+impl Stats {
+    pub fn merge(&mut self, other: &Self) {
+        let sums = [
+            (&mut self.calls, other.calls),
+            (&mut self.read, other.read),
+            (&mut self.written, other.written),
+            (&mut self.from_cache, other.from_cache),
+            (&mut self.from_disk, other.from_disk),
+            (&mut self.requests, other.requests),
+            (&mut self.disk_read, other.disk_read),
+            (&mut self.disk_written, other.disk_written),
+            (&mut self.errors, other.errors),
+        ];
+        sums.into_iter().for_each(|(sum, more)| add(sum, more));
+        self.latency.merge(&other.latency);
+        self.device.merge(&other.device);
+    }
+
+    /// The bytes of both layers together.
+    pub fn traffic(&self) -> u64 {
+        let parts = [self.read, self.written, self.disk_read, self.disk_written];
+        parts.into_iter().fold(0, u64::saturating_add)
+    }
+}
+
+pub(super) fn add(sum: &mut u64, more: u64) {
+    *sum = sum.saturating_add(more);
+}
+
+/// A call or a request.
+#[derive(Clone)]
+pub struct Slow {
+    pub start_ns: u64,
+    pub latency_ns: u64,
+    pub op: &'static str,
+    pub bytes: Option<u64>,
+    /// In the file for a call, and on the disk for a request.
+    pub offset: Option<u64>,
+    pub error: u32,
+    /// What most of a call's time went on, and how many percent.
+    pub mostly: Option<(&'static str, u8)>,
+}
+
+#[derive(Default)]
+pub(super) struct Cell {
+    pub stats: Stats,
+    /// Calls, then requests. The slowest come first.
+    slowest: [Vec<Slow>; 2],
+}
+
+impl Cell {
+    pub fn keep(&mut self, is_request: bool, latency_ns: u64, slow: impl FnOnce() -> Slow) {
+        let kept = &mut self.slowest[usize::from(is_request)];
+        let rank = kept.partition_point(|slower| slower.latency_ns >= latency_ns);
+        if rank < SLOWEST_KEPT {
+            kept.truncate(SLOWEST_KEPT - 1);
+            kept.insert(rank, slow());
+        }
+    }
+}
+
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct Key {
+    /// By [`Subject`].
+    pub names: [Name; 4],
+    /// A disk higher in the stack has counted these bytes already.
+    pub below: bool,
+}
+
+/// Only the I/O of this process, in this file, and so on.
+pub type Within = [(Subject, Name)];
+
+pub struct Frame {
+    pub period: Period,
+    cells: Vec<(Rc<Key>, Cell)>,
+    places: FxHashMap<Rc<Key>, usize>,
+}
+
+impl Default for Frame {
+    fn default() -> Self {
+        Self {
+            period: Period {
+                start_ns: 0,
+                end_ns: 0,
+            },
+            cells: Vec::new(),
+            places: FxHashMap::default(),
+        }
+    }
+}
+
+impl Frame {
+    pub fn is_empty(&self) -> bool {
+        self.cells.is_empty()
+    }
+
+    pub fn elapsed_ns(&self) -> u64 {
+        self.period.end_ns.saturating_sub(self.period.start_ns)
+    }
+
+    pub fn rate(&self, amount: u64) -> f64 {
+        amount as f64 * 1e9 / self.elapsed_ns().max(1) as f64
+    }
+
+    pub(super) fn place_of(&mut self, mut key: Rc<Key>) -> usize {
+        if self.cells.len() >= MAX_CELLS && !self.places.contains_key(&key) {
+            let names = Subject::ALL.map(|subject| match subject {
+                Subject::Disks => key.names[subject as usize].clone(),
+                _ => Name::others(),
+            });
+            let below = key.below;
+            key = Rc::new(Key { names, below });
+        }
+        *self.places.entry(key).or_insert_with_key(|key| {
+            self.cells.push((key.clone(), Cell::default()));
+            self.cells.len() - 1
+        })
+    }
+
+    pub(super) fn cell(&mut self, place: usize) -> &mut Cell {
+        &mut self.cells[place].1
+    }
+
+    /// Takes in the frame that follows it.
+    pub(super) fn absorb(&mut self, later: Self) {
+        self.period.end_ns = later.period.end_ns;
+        for (key, more) in later.cells {
+            let place = self.place_of(key);
+            let cell = self.cell(place);
+            cell.stats.merge(&more.stats);
+            for (is_request, list) in [false, true].into_iter().zip(more.slowest) {
+                for slow in list {
+                    cell.keep(is_request, slow.latency_ns, || slow);
+                }
+            }
+        }
+    }
+
+    /// About the memory that it takes.
+    pub(super) fn weight(&self) -> usize {
+        let each = self.cells.iter().map(|(key, cell)| {
+            let names: usize = key.names.iter().map(|name| name.label().len()).sum();
+            let buckets = (cell.stats.calls + cell.stats.requests).min(100) as usize;
+            let slow: usize = cell.slowest.iter().map(Vec::capacity).sum();
+            1000 + names + 30 * buckets + slow * size_of::<Slow>()
+        });
+        each.sum()
+    }
+
+    /// Each disk of a stack has its own row, but to anything else the stack counts once.
+    fn within<'a>(
+        &'a self,
+        by_disk: bool,
+        within: &Within,
+    ) -> impl Iterator<Item = &'a (Rc<Key>, Cell)> {
+        let by_disk = by_disk || within.iter().any(|(by, _)| *by == Subject::Disks);
+        self.cells.iter().filter(move |(key, _)| {
+            let matches = |(by, name): &(Subject, Name)| key.names[*by as usize] == *name;
+            (by_disk || !key.below) && within.iter().all(matches)
+        })
+    }
+
+    /// The parts of each row. A name may come many times.
+    pub fn parts<'a>(
+        &'a self,
+        subject: Subject,
+        within: &Within,
+    ) -> impl Iterator<Item = (&'a Name, &'a Stats)> {
+        let cells = self.within(subject == Subject::Disks, within);
+        cells.map(move |(key, cell)| (&key.names[subject as usize], &cell.stats))
+    }
+
+    pub fn traffic(&self) -> u64 {
+        let cells = self.within(false, &[]);
+        cells.fold(0, |sum, (_, cell)| sum.saturating_add(cell.stats.traffic()))
+    }
+}
+
+pub fn group<'a>(
+    frames: impl IntoIterator<Item = &'a Frame>,
+    subject: Subject,
+    within: &Within,
+) -> FxHashMap<Name, Stats> {
+    let mut rows = FxHashMap::<Name, Stats>::default();
+    for frame in frames {
+        for (name, stats) in frame.parts(subject, within) {
+            rows.entry(name.clone()).or_default().merge(stats);
+        }
+    }
+    rows
+}
+
+/// The slowest calls; or, with `true`, the slowest requests of I/O that has no calls.
+pub fn slowest<'a>(
+    frames: impl IntoIterator<Item = &'a Frame>,
+    within: &Within,
+) -> (Vec<Slow>, bool) {
+    let mut lists: [Vec<&Slow>; 2] = Default::default();
+    for frame in frames {
+        for (_, cell) in frame.within(false, within) {
+            (lists.iter_mut().zip(&cell.slowest)).for_each(|(list, more)| list.extend(more));
+        }
+        for list in &mut lists {
+            list.sort_by_key(|slow| Reverse(slow.latency_ns));
+            list.truncate(SLOWEST_KEPT);
+        }
+    }
+    let of_requests = lists[0].is_empty() && !lists[1].is_empty();
+    let list = lists[usize::from(of_requests)].iter().copied().cloned();
+    (list.collect(), of_requests)
+}
