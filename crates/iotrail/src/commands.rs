@@ -5,6 +5,7 @@ use model::Result;
 
 use crate::cli::with_options;
 use crate::{completions, doctor, manual, options, record};
+use crate::{diff, serve, top};
 
 pub struct Action {
     pub name: &'static str,
@@ -33,7 +34,10 @@ const SET_UP: &str = "Set-up";
 /// In the order of the help.
 #[rustfmt::skip]
 pub const ACTIONS: &[Action] = &[
+    action!(views::MAIN, top, "A live screen of processes, files, disks and cgroups"),
     action!(RECORDINGS, record, "Save a recording, for any view to read later"),
+    action!(RECORDINGS, diff, "What changed between two recordings, as a check for CI too"),
+    action!("Fleets", serve, "Serve Prometheus metrics, summed in the kernel"),
     action!(SET_UP, doctor, "What works on this kernel, and the remedies"),
     action!(SET_UP, completions, "Print a completion script for a shell"),
     action!(SET_UP, manual, "Write the man pages into a directory"),

@@ -4,6 +4,7 @@ mod child;
 mod cli;
 mod commands;
 mod completions;
+mod diff;
 mod doctor;
 mod files;
 mod live;
@@ -12,8 +13,10 @@ mod options;
 mod record;
 mod replay;
 mod run;
+mod serve;
 mod signals;
 mod status;
+mod top;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;
@@ -45,11 +48,15 @@ fn main() -> ExitCode {
 
 /// Runs a view, live or on a recording, and returns the exit status.
 fn show(view: &mut dyn View, matches: &ArgMatches) -> Result<u8> {
+    show_with(view, options::from(matches))
+}
+
+fn show_with(view: &mut dyn View, options: ViewOptions) -> Result<u8> {
     let ViewOptions {
         input,
         scope,
         mut destination,
-    } = options::from(matches);
+    } = options;
     if view.wants_json() {
         destination.format = "json".into();
     }

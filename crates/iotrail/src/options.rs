@@ -65,7 +65,7 @@ pub struct Scope {
 
 #[derive(Args)]
 #[command(next_help_heading = "Filters (repeatable; one kind ORs, different kinds AND)")]
-struct Filters {
+pub struct Filters {
     /// Only I/O that this process owns
     #[arg(
         id = "shared-pid",
@@ -105,17 +105,25 @@ fn buffer_size(text: &str) -> std::result::Result<u64, String> {
 
 impl Scope {
     pub fn filter(&self) -> Filter {
-        let filters = &self.filters;
-        let decode = |path: &PathBuf| text::decode(path.as_os_str().as_encoded_bytes());
         Filter {
             follow_command: !self.command.is_empty() && !self.system_wide,
-            pids: filters.pids.clone(),
-            comms: filters.comms.clone(),
-            cgroups: filters.cgroups.clone(),
-            disks: filters.disks.clone(),
-            paths: filters.paths.iter().map(decode).collect(),
-            all_files: filters.all_files,
-            submitter: filters.submitter,
+            ..self.filters.filter()
+        }
+    }
+}
+
+impl Filters {
+    pub fn filter(&self) -> Filter {
+        let decode = |path: &PathBuf| text::decode(path.as_os_str().as_encoded_bytes());
+        Filter {
+            follow_command: false,
+            pids: self.pids.clone(),
+            comms: self.comms.clone(),
+            cgroups: self.cgroups.clone(),
+            disks: self.disks.clone(),
+            paths: self.paths.iter().map(decode).collect(),
+            all_files: self.all_files,
+            submitter: self.submitter,
         }
     }
 }

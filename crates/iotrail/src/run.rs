@@ -90,6 +90,12 @@ pub fn run(
     }
 }
 
+/// As [`run`], for a view that writes no rows.
+pub fn quietly(view: &mut dyn View, feed: &mut dyn Feed, duration_ns: Option<u64>) -> Result<u8> {
+    let mut out = render::open(render::Format::Text, Box::new(std::io::sink()), false, &[]);
+    run(view, feed, duration_ns, &mut *out, None)
+}
+
 impl Run<'_> {
     fn pump(&mut self) -> Result<()> {
         let mut records = Vec::new();

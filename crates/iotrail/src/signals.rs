@@ -33,6 +33,14 @@ impl Interrupt {
         Ok(interrupt)
     }
 
+    /// Catches nothing for a pipe: a read from one may block for ever, and a signal must still end us.
+    pub fn while_reading(path: &std::path::Path) -> Result<Self> {
+        match crate::files::is_standard(path) || (path.exists() && !path.is_file()) {
+            true => Ok(Self::default()),
+            false => Self::catch(),
+        }
+    }
+
     pub fn came(&self) -> bool {
         self.0.load(Ordering::Relaxed)
     }

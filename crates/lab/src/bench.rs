@@ -17,10 +17,12 @@ use crate::lab::{Lab, Process, wait_until};
 const IOS: u64 = 200_000;
 const PEER: &str = "libbpf-tools biolatency";
 /// Each mode's name and arguments. The output goes to a file in memory.
-const MODES: [(&str, &str); 6] = [
+const MODES: [(&str, &str); 8] = [
     ("biolatency", "biolatency"),
     ("blkalgn", "blkalgn"),
     ("biotop", "biotop -C"),
+    ("serve", "serve --listen 0"),
+    ("serve --no-cache", "serve --listen 0 --no-cache"),
     ("biosnoop", "biosnoop"),
     ("record", "record --force -o output.iotrail"),
     ("explain", "explain"),

@@ -7,6 +7,7 @@ mod bench;
 mod disk;
 mod fixtures;
 mod lab;
+mod metrics;
 mod rows;
 mod suite;
 mod tracer;

@@ -62,10 +62,12 @@ mod recording;
 mod requests;
 mod routes;
 mod running;
+mod serve;
 mod stacked;
 mod startup;
 mod time;
 mod tools;
+mod top;
 
 /// `startup` is last, since its last test locks the guest's kernel down for good.
 const TOPICS: &[(&str, &[Test])] = &[
@@ -88,6 +90,8 @@ const TOPICS: &[(&str, &[Test])] = &[
     ("tools", tools::TESTS),
     ("fstools", fstools::TESTS),
     ("caches", caches::TESTS),
+    ("serve", serve::TESTS),
+    ("top", top::TESTS),
     ("functions", functions::TESTS),
     ("alignment", alignment::TESTS),
     ("faults", faults::TESTS),

@@ -8,9 +8,10 @@ use rustix::process::Signal;
 use super::{Bench, IOS, median};
 use crate::lab::Process;
 
-const MODES: [&str; 5] = [
+const MODES: [&str; 6] = [
     "biolatency",
     "biotop -C",
+    "serve --listen 0",
     "biosnoop",
     "record --force -o output.iotrail",
     "explain",

@@ -1,0 +1,256 @@
+//! `serve`: Prometheus metrics over HTTP, from sums that the kernel keeps between scrapes.
+
+mod http;
+
+use std::cell::RefCell;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use capture::Cgroups;
+use clap::Args;
+use model::{Blame, BlameFlags, Extent, Info, Loss, Needs, Output, Period, Progress, Record};
+use model::{Result, Schedule, Source, Sum, SumKey, Table, View, units};
+use render::metrics::{Limits, Metrics, TALLY};
+
+use crate::live::Tracer;
+use crate::options::Scope;
+use crate::replay::Replay;
+use crate::run::{self, Feed};
+use crate::signals::Interrupt;
+use http::{Listener, Scrape, Server};
+
+pub const NAME: &str = "serve";
+
+/// With no scrape, the sums are still fetched this often, so that the kernel's tables stay small.
+const TIDY_EVERY_NS: u64 = 10_000_000_000;
+
+#[derive(Args)]
+pub struct Options {
+    /// ADDRESS:PORT, or a port on loopback. 0.0.0.0:9490 lets other machines in
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9490", value_parser = address)]
+    listen: SocketAddr,
+    /// Do not count page-cache hits and misses, which takes a probe on every syscall
+    #[arg(long)]
+    no_cache: bool,
+    /// Name this many cgroups, and sum the rest as "(others)"
+    #[arg(long, value_name = "N", default_value_t = 256)]
+    #[arg(value_parser = clap::value_parser!(u16).range(..=10_000))]
+    max_cgroups: u16,
+    /// Count each cgroup under its ancestor at this depth: 1 gives /system.slice
+    #[arg(long, value_name = "N")]
+    cgroup_depth: Option<usize>,
+    /// Drop a cgroup or disk that is gone, this long after its last I/O
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = units::parse_time)]
+    forget_after: u64,
+    /// Serve the totals of a recording instead of the kernel's; `-` is standard input
+    #[arg(long, value_name = "FILE", help_heading = "Source")]
+    #[arg(conflicts_with_all = ["shared-command", "shared-settle", "shared-wide", "shared-buffer"])]
+    input: Option<PathBuf>,
+    #[command(flatten)]
+    scope: Scope,
+}
+
+fn address(text: &str) -> std::result::Result<SocketAddr, &'static str> {
+    match text.strip_prefix("localhost:").unwrap_or(text).parse() {
+        Ok(port) => Ok((Ipv4Addr::LOCALHOST, port).into()),
+        Err(_) => text.parse(),
+    }
+    .map_err(|_| "expected a port, or an address and port such as 0.0.0.0:9490 or [::1]:9490")
+}
+
+pub fn run(options: Options) -> Result<u8> {
+    // First, so that a port in use is refused before any probe is loaded.
+    let listener = Listener::bind(options.listen)?;
+    let Options { scope, input, .. } = &options;
+    let is_live = input.is_none();
+    let limits = Limits {
+        cgroups: options.max_cgroups.into(),
+        cgroup_depth: options.cgroup_depth.unwrap_or(usize::MAX),
+        keep_ns: options.forget_after,
+    };
+    let needs = Needs {
+        tallies: vec![TALLY],
+        traffic: is_live,
+        hits: is_live && !options.no_cache,
+        ..Needs::default()
+    };
+    let scrapes = RefCell::default();
+    let mut exporter = Exporter {
+        metrics: Metrics::new(limits, needs.hits),
+        needs,
+        tidy_every_ns: is_live.then_some(options.forget_after.min(TIDY_EVERY_NS)),
+        info: Info::default(),
+        loss: Loss::default(),
+        time_ns: 0,
+        scrapes: &scrapes,
+    };
+    if let Some(path) = input {
+        return serve_recording(path, scope, exporter, listener);
+    }
+    let filter = scope.filter();
+    let charge_submitter = filter.submitter;
+    let mut feed = Scraped {
+        tracer: Tracer::attach(filter, exporter.needs(), scope, charge_submitter)?,
+        server: listener.serve()?,
+        scrapes: &scrapes,
+    };
+    run::quietly(&mut exporter, &mut feed, scope.duration)
+}
+
+/// Serves the totals of a whole recording, until it is told to stop.
+fn serve_recording(
+    path: &Path,
+    scope: &Scope,
+    mut exporter: Exporter,
+    listener: Listener,
+) -> Result<u8> {
+    let early = Interrupt::while_reading(path)?;
+    let mut replay = Replay::open(path, scope.filter(), exporter.needs())?;
+    let has_bios = replay.info().layers.bios;
+    (exporter.needs.layers.bios, exporter.needs.layers.requests) = (has_bios, !has_bios);
+    run::quietly(&mut exporter, &mut replay, scope.duration)?;
+    drop(replay);
+    let interrupt = Interrupt::catch()?;
+    let server = listener.serve()?;
+    while !early.came() && !interrupt.came() {
+        exporter.answer(server.scrapes(Duration::from_millis(100)));
+    }
+    Ok(0)
+}
+
+/// The kernel as a feed that also fetches the sums whenever a scrape waits for them.
+struct Scraped<'a> {
+    tracer: Tracer,
+    server: Server,
+    scrapes: &'a RefCell<Vec<Scrape>>,
+}
+
+impl Source for Scraped<'_> {
+    fn info(&self) -> &Info {
+        self.tracer.info()
+    }
+
+    fn read(&mut self, until_ns: u64, records: &mut Vec<Record>) -> Result<Progress> {
+        let progress = self.tracer.read(until_ns, records)?;
+        let waiting = self.server.scrapes(Duration::ZERO);
+        if !waiting.is_empty() {
+            self.tracer.read_sums(records)?;
+            self.scrapes.borrow_mut().extend(waiting);
+        }
+        Ok(progress)
+    }
+
+    fn read_sums(&mut self, records: &mut Vec<Record>) -> Result<()> {
+        self.tracer.read_sums(records)
+    }
+}
+
+impl Feed for Scraped<'_> {
+    fn start(&mut self) -> Result<()> {
+        self.tracer.start()
+    }
+
+    fn stop(&mut self) {
+        self.tracer.stop();
+    }
+
+    fn exit_status(&self) -> u8 {
+        self.tracer.exit_status()
+    }
+}
+
+struct Exporter<'a> {
+    metrics: Metrics,
+    needs: Needs,
+    tidy_every_ns: Option<u64>,
+    info: Info,
+    loss: Loss,
+    time_ns: u64,
+    /// Those whose sums have been fetched.
+    scrapes: &'a RefCell<Vec<Scrape>>,
+}
+
+/// What the probes sum when live.
+fn traffic(extent: Extent, blame: Blame) -> Option<Sum> {
+    let key = SumKey {
+        disk: Some(extent.disk),
+        op: Some(extent.op),
+        owner: blame.owner,
+        origin: blame.origin,
+        ..SumKey::default()
+    };
+    (!blame.flags.contains(BlameFlags::BELOW)).then(|| Sum {
+        tally: model::TRAFFIC,
+        key,
+        count: 1,
+        bytes: extent.bytes,
+        ..Sum::default()
+    })
+}
+
+fn disk_exists(name: &str) -> bool {
+    let folder = name.replace('/', "!");
+    Path::new("/sys/block").join(folder).exists()
+}
+
+impl Exporter<'_> {
+    fn answer(&self, scrapes: Vec<Scrape>) {
+        if !scrapes.is_empty() {
+            http::answer(scrapes, self.metrics.page(&self.info, &self.loss));
+        }
+    }
+}
+
+impl View for Exporter<'_> {
+    fn needs(&self) -> Needs {
+        self.needs.clone()
+    }
+
+    fn tables(&self) -> Vec<Table> {
+        Vec::new()
+    }
+
+    fn schedule(&self) -> Schedule {
+        Schedule {
+            every_ns: self.tidy_every_ns.map(|ns| ns.max(TIDY_EVERY_NS / 100)),
+            ..Schedule::default()
+        }
+    }
+
+    fn begin(&mut self, info: &Info, _: &mut dyn Output) -> Result<()> {
+        self.info = info.clone();
+        Ok(())
+    }
+
+    fn record(&mut self, record: Record, _: &mut dyn Output) -> Result<()> {
+        let sum = match record {
+            Record::Sum(sum) => Some(sum),
+            Record::Bio(bio) => traffic(bio.extent, bio.blame),
+            Record::Request(request) => traffic(request.extent, request.blame),
+            Record::Loss(loss) => {
+                self.loss = loss;
+                None
+            }
+            _ => None,
+        };
+        if let Some(sum) = sum {
+            self.metrics.add(&sum, self.time_ns);
+        }
+        Ok(())
+    }
+
+    fn advance(&mut self, time_ns: u64, _: &mut dyn Output) -> Result<()> {
+        self.time_ns = time_ns;
+        self.answer(self.scrapes.take());
+        Ok(())
+    }
+
+    fn report(&mut self, period: Period, _: &mut dyn Output) -> Result<()> {
+        if self.tidy_every_ns.is_some() {
+            let cgroups = Cgroups::mounted();
+            (self.metrics).forget(period.end_ns, |name| cgroups.exists(name), disk_exists);
+        }
+        Ok(())
+    }
+}

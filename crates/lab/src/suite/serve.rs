@@ -1,0 +1,317 @@
+//! `serve`: its sums against known work, and what ships with it against a real Prometheus.
+
+use std::fs;
+use std::io::Write;
+use std::net::TcpStream;
+
+use rustix::process::Signal;
+use serde_json::Value;
+
+use super::{KIB, MIB};
+use crate::lab::{Lab, in_guest, wait_until};
+use crate::metrics::{Page, Prometheus, free_port, with_prometheus};
+
+tests!(sums_are_exact_without_root; host: cgroups_come_and_go, prometheus_runs_the_dashboard);
+
+const PACKAGING: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../packaging");
+const BYTES: &str = "cgroup_io_bytes_total";
+
+/// A script that runs the workload in a new cgroup below `folder`.
+fn inside(folder: &str, child: &str, steps: &str) -> String {
+    format!("mkdir -p {folder}/{child}; echo $$ >{folder}/{child}/cgroup.procs; {steps}\n")
+}
+
+/// The start of a command that has just the capabilities that the systemd unit gives.
+fn as_the_unit(without: &str) -> String {
+    let unit = fs::read_to_string(format!("{PACKAGING}/systemd/iotrail.service")).unwrap();
+    let line = (unit.lines()).find_map(|line| line.strip_prefix("AmbientCapabilities="));
+    let names = line.unwrap().split(' ').filter(|name| *name != without);
+    let set: String = names
+        .map(|it| it.replace("CAP_", ",+").to_lowercase())
+        .collect();
+    format!(
+        "setpriv --reuid 65534 --regid 65534 --clear-groups --no-new-privs \
+        --bounding-set -all{set} --inh-caps -all{set} --ambient-caps -all{set} ./iotrail serve"
+    )
+}
+
+fn sums_are_exact_without_root(lab: &Lab) {
+    const ROUTES: [&str; 7] = [
+        "plain",
+        "vectored",
+        "libaio",
+        "uring",
+        "uring-async",
+        "sendfile",
+        "splice",
+    ];
+    let (raw, lower) = (lab.disk(), lab.disk());
+    let lower_name = lower.name.clone();
+    // In a guest the file system is on a stack of devices, whose bytes must count once.
+    let top = match in_guest() {
+        true => lab.mapped("served", &format!("linear {lower} 0")),
+        false => lower,
+    };
+    let volume = lab.volume_on(top, "ext4", "");
+    lab.cold_files(&ROUTES.map(|route| format!("{volume}/{route}")), KIB);
+    lab.cold_files(&["half", "mapped"].map(|it| format!("{volume}/{it}")), KIB);
+    let ((folder, group), port) = (lab.cgroup(), free_port());
+    if in_guest() {
+        lab.sh("busybox ip link set lo up");
+    }
+    lab.sh("cp bin/iotrail .");
+    let options = format!(
+        "--listen {port} --disk {raw} --disk {} --disk {lower_name}",
+        volume.disk
+    );
+    let server = lab.start(&format!("{} {options}", as_the_unit("")), "Tracing...");
+
+    let mut script = format!("cd {volume}\n");
+    let mut run = |child: &str, steps: &str| script += &inside(&folder, child, steps);
+    for route in ROUTES {
+        let steps = format!(" open w /dev/null open r {route} read {route} 16 64k");
+        run(route, &format!("workload{}", steps.repeat(3)));
+    }
+    run("half", "fsload half half");
+    run("mapped", "workload open r mapped read mmap 1 4k");
+    run(
+        "writer",
+        "workload open w new write plain 2 1m at 0 read plain 1 1m",
+    );
+    run(
+        "mixed",
+        "workload open rd half depth 4 read libaio 8 4k open r half read libaio 4 4k",
+    );
+    run("syncer", "workload open r . syncfs");
+    let aligned =
+        "write plain 100 16k at 1024 gap 3072 write plain 10 1k at 0 gap 4k read libaio 7 12k";
+    run("direct", &format!("workload open wd {raw} {aligned} fsync"));
+    let (_, counted) = volume.disk.during(|| lab.sh(&script));
+    let page = Page::scrape(port);
+
+    let of = |child: &str, labels: &str| format!("cgroup={group}/{child} {labels}");
+    let cache =
+        |child| ["hits", "misses"].map(|it| page.sum(&format!("cache_{it}_total"), &of(child, "")));
+    let bytes = |child, labels| page.sum(BYTES, &of(child, labels));
+    for route in ROUTES {
+        check_eq!(cache(route), [512, 256], route);
+        let fetched = ["origin=demand", "origin=readahead"].map(|it| bytes(route, it));
+        check_eq!(fetched[0] + fetched[1], MIB, route);
+        check!(
+            fetched[1] > 0 && (fetched[0] > 0 || route == "libaio"),
+            route,
+            fetched
+        );
+    }
+    check_eq!(
+        (cache("half"), bytes("half", "origin=demand")),
+        ([0, 256], MIB)
+    );
+    check_in!(bytes("mapped", "origin=demand"), 4 * KIB..=MIB);
+    check_eq!((cache("writer"), cache("direct")), ([256, 0], [0, 0]));
+    check_eq!(bytes("writer", "op=write origin=writeback"), 2 * MIB);
+    check_eq!(
+        (cache("mixed"), bytes("mixed", "origin=direct")),
+        ([4, 0], 32 * KIB)
+    );
+    check_eq!(bytes("syncer", "origin=writeback"), 0);
+    check_eq!(bytes("direct", "op=write origin=direct"), 1610 * KIB);
+    check_in!(page.sum(BYTES, "origin=journal"), 4 * KIB..);
+    let on_raw = |op| page.sum(BYTES, &format!("disk={} op={op}", raw.name));
+    for (op, expected) in [
+        ("read", counted.read_bytes),
+        ("write", counted.written_bytes),
+    ] {
+        check_eq!(
+            page.sum(BYTES, &format!("op={op}")) - on_raw(op),
+            expected,
+            op
+        );
+        for disk in [&volume.disk.name, &lower_name] {
+            let labels = format!("disk={disk} op={op}");
+            check_eq!(
+                page.sum("disk_request_size_bytes_sum", &labels),
+                expected,
+                labels
+            );
+        }
+    }
+
+    let labels = |more: &str| format!("disk={} {more}", raw.name);
+    let requests = ["op=write", "op=read", "op=flush"].map(labels);
+    for name in ["disk_requests_total", "disk_request_duration_seconds_count"] {
+        check_eq!(
+            requests.each_ref().map(|it| page.sum(name, it)),
+            [110, 7, 1],
+            name
+        );
+    }
+    let buckets = |name: &str, op| page.samples(&format!("disk_request_{name}_bucket"), op);
+    // From 512 bytes to 16 KiB.
+    let [writes, reads, _] = &requests;
+    check_eq!(
+        buckets("size_bytes", writes)[..6],
+        [0., 10., 10., 10., 10., 110.]
+    );
+    check_eq!(
+        buckets("alignment_bytes", writes)[..6],
+        [0., 10., 10., 10., 10., 110.]
+    );
+    check_eq!(buckets("size_bytes", reads)[..6], [0., 0., 0., 0., 0., 7.]);
+    check_eq!(
+        buckets("alignment_bytes", reads)[..6],
+        [0., 0., 0., 7., 7., 7.]
+    );
+    check_eq!(
+        page.sum("lost_total", "") + page.sum("probes_missing", ""),
+        0,
+        page.0
+    );
+    check_eq!(page.sum("disk_errors_total", ""), 0);
+    server.signal(Signal::TERM);
+    server.succeed();
+}
+
+fn cgroups_come_and_go(lab: &Lab) {
+    let (disk, (folder, group), port) = (lab.disk(), lab.cgroup(), free_port());
+    let server = lab.tracer(&format!(
+        "serve --listen {port} --cgroup {folder} --disk {disk} --no-cache --max-cgroups 2 --forget-after 100ms"
+    ));
+    // Clients that never finish their request, and more of them than it keeps.
+    let stalled = Vec::from_iter((0..40).map(|_| {
+        let mut stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
+        let _ = stream.write_all(b"GET /met");
+        stream
+    }));
+    let write = |child, count| {
+        lab.sh(&inside(
+            &folder,
+            child,
+            &format!("workload open wd {disk} write plain {count} 4k"),
+        ));
+        Page::scrape(port)
+    };
+    let pages = |page: &Page| {
+        let own = ["gone", "stays", "late"].map(|child| format!("cgroup={group}/{child}"));
+        let all = [&own[0], &own[1], &own[2], "cgroup=(others)"];
+        all.map(|labels| page.sum(BYTES, labels) / (4 * KIB))
+    };
+    lab.sh(&format!("workload open wd {disk} write plain 99 4k"));
+    write("stays", 2);
+    write("gone", 1);
+    check_eq!(pages(&write("late", 4)), [1, 2, 0, 4]);
+    lab.sh(&format!("rmdir {folder}/gone"));
+    wait_until("a cgroup to be forgotten", || {
+        pages(&Page::scrape(port))[0] == 0
+    });
+    check_eq!(pages(&write("late", 8)), [0, 2, 8, 4]);
+
+    // A loop device whose file cannot grow fails its writes.
+    let full = lab.mount("-t tmpfs -o size=4k full");
+    let failing = lab.loop_over(&format!("{full}/image"), "1M");
+    let other = free_port();
+    let second = lab.tracer(&format!("serve --listen {other} --disk {failing}"));
+    for offset in ["0", "64k", "128k"] {
+        lab.attempt(&format!(
+            "workload open wd {failing} at {offset} write plain 1 4k"
+        ));
+    }
+    let counts = |page: Page| {
+        ["requests", "errors"].map(|it| page.sum(&format!("disk_{it}_total"), "op=write"))
+    };
+    check_eq!(counts(Page::scrape(other)), [3, 2]);
+    check_eq!(counts(Page::scrape(port)), [15, 0]);
+    check!(!Page::scrape(port).0.contains("iotrail_cache"));
+    drop((stalled, second));
+    server.signal(Signal::INT);
+    server.succeed();
+
+    lab.sh("cp bin/iotrail .");
+    for capability in ["CAP_BPF", "CAP_PERFMON"] {
+        let command = format!(
+            "{} --listen 0 --disk {disk} --duration 1",
+            as_the_unit(capability)
+        );
+        check_eq!(lab.attempt(&command).code, Some(3), capability);
+    }
+}
+
+fn prometheus_runs_the_dashboard(lab: &Lab) {
+    let (volume, (folder, _), port) = (lab.volume("ext4"), lab.cgroup(), free_port());
+    let _server = lab.tracer(&format!("serve --listen {port} --disk {}", volume.disk));
+    let prometheus = Prometheus::start(lab, port);
+    let hostile = format!("{folder}/a\"b\\c}} \u{1b}é");
+    fs::create_dir(&hostile).unwrap();
+    std::os::unix::fs::symlink(hostile, lab.path("hostile")).unwrap();
+    let steps =
+        "open w file write plain 4 64k fsync evict at 0 read plain 4 64k at 0 read plain 4 64k";
+    let work = format!(
+        "cd {volume}; {}",
+        inside(&lab.path("hostile"), ".", &format!("workload {steps}"))
+    );
+    // A rate needs two samples.
+    for round in [1., 2.] {
+        lab.sh(&work);
+        wait_until("a scrape", || {
+            let misses = prometheus.query("sum(iotrail_cache_misses_total)");
+            let hits = prometheus.query("sum(iotrail_cache_hits_total)");
+            [misses, hits]
+                .iter()
+                .all(|it| it.first().is_some_and(|it| it.1 == 64. * round))
+        });
+    }
+    let written = prometheus.query(r#"iotrail_cgroup_io_bytes_total{origin="writeback"}"#);
+    let (labels, bytes) = &written[0];
+    check!(
+        labels["cgroup"]
+            .as_str()
+            .unwrap()
+            .ends_with("/a\"b\\c} //u001bé"),
+        labels
+    );
+    check_eq!(*bytes, 512. * 1024.);
+
+    let dashboard = fs::read_to_string(format!("{PACKAGING}/grafana/iotrail.json")).unwrap();
+    let filled = (dashboard.replace("$__rate_interval", "10m")).replace("$instance", ".*");
+    let filled: Value = serde_json::from_str(&filled.replace("$disk", &volume.disk.name)).unwrap();
+    let panels = filled["panels"].as_array().unwrap();
+    check_in!(panels.len(), 10..);
+    for panel in panels {
+        let title = panel["title"].as_str().unwrap();
+        for target in panel["targets"].as_array().unwrap() {
+            let series = prometheus.query(target["expr"].as_str().unwrap());
+            let highest = series.iter().map(|it| it.1).fold(f64::NAN, f64::max);
+            let is_right = match title {
+                "Errors" | "Loss" => highest == 0.,
+                "Page-cache hit ratio" => (highest - 0.5).abs() < 0.25,
+                _ => highest > 0.,
+            };
+            check!(is_right, title, series);
+        }
+    }
+    for variable in &filled["templating"]["list"].as_array().unwrap()[1..] {
+        let query = variable["query"]
+            .as_str()
+            .unwrap()
+            .strip_prefix("label_values(");
+        let (series, label) = query
+            .unwrap()
+            .trim_end_matches(')')
+            .rsplit_once(", ")
+            .unwrap();
+        check!(prometheus.query(series)[0].0[label].is_string(), variable);
+    }
+
+    let page = Page::scrape(port).0;
+    let alerts = fs::read_to_string(format!("{PACKAGING}/prometheus/alerts.yml")).unwrap();
+    let words = alerts.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    for name in words.filter(|word| word.starts_with("iotrail_")) {
+        check!(page.contains(&format!("\n{name}{{")), name);
+    }
+    fs::write(lab.path("page"), page).unwrap();
+    lab.sh(&with_prometheus("promtool check metrics <page"));
+    let tests = concat!(env!("CARGO_MANIFEST_DIR"), "/data/alerts-test.yml");
+    lab.sh(&with_prometheus(&format!(
+        "promtool test rules {tests} >&2"
+    )));
+}
