@@ -58,14 +58,10 @@ fn draw(new: impl FnOnce() -> ProgressBar, update: impl FnOnce(&ProgressBar)) {
 /// So many bytes of the input have been read, of a total that a pipe does not have.
 pub fn reading(bytes: u64, total: Option<u64>) {
     let template = match total {
-        Some(_) => "Reading [{wide_bar}] {bytes}/{total_bytes}, {eta} left",
+        Some(_) => "Reading [{wide_bar}] {percent}% of {total_bytes}",
         None => "Reading: {bytes} in {elapsed}",
     };
-    let new = || {
-        let bar = new_bar(template, total).with_position(bytes);
-        bar.reset_eta();
-        bar
-    };
+    let new = || new_bar(template, total);
     draw(new, |bar| bar.set_position(bytes));
 }
 

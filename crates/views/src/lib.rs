@@ -15,6 +15,7 @@ mod blkalgn;
 mod bounded;
 mod cache;
 mod calls;
+pub mod diff;
 mod distribution;
 mod explain;
 mod flags;
@@ -31,6 +32,7 @@ mod stacks;
 pub mod tabulate;
 #[cfg(test)]
 mod tests;
+pub mod top;
 mod trace;
 
 pub use reference::reference;

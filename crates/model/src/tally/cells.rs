@@ -5,24 +5,49 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::{Sum, SumKey};
-use crate::{BlockFlags, BlockOp, Known};
+use crate::{BlockFlags, BlockOp, Known, Origin};
 
 /// Keys are told apart by the addresses of their names, which is quick, and at worst makes two
 /// sums where one would do. The key that is kept stops those addresses from being reused.
-type Identity = ([usize; 4], [u64; 2], Option<BlockOp>, BlockFlags, u16, bool);
+type Identity = (
+    [usize; 4],
+    [u64; 2],
+    Option<BlockOp>,
+    Option<Origin>,
+    BlockFlags,
+    u16,
+    [bool; 2],
+);
 
 fn identity(key: &SumKey) -> Identity {
     fn address<T>(known: &Known<T>) -> usize {
         known.as_ref().map_or(0, |name| Rc::as_ptr(name).addr())
     }
-    let names = [
-        address(&key.disk),
-        address(&key.owner),
-        address(&key.file),
-        address(&key.stack),
-    ];
-    let sizes = [key.size, key.alignment];
-    (names, sizes, key.op, key.flags, key.straddles, key.violates)
+    // Every field is named, so that a new one cannot be overlooked.
+    let SumKey {
+        ref disk,
+        op,
+        flags,
+        ref owner,
+        ref file,
+        ref stack,
+        size,
+        alignment,
+        straddles,
+        violates,
+        failed,
+        origin,
+    } = *key;
+    let names = [address(disk), address(owner), address(file), address(stack)];
+    (
+        names,
+        [size, alignment],
+        op,
+        origin,
+        flags,
+        straddles,
+        [violates, failed],
+    )
 }
 
 /// What one request, or several, add to a sum.

@@ -14,6 +14,7 @@ use crate::{Bio, BlockOp, Needs, Request, SECTOR_BYTES, bucket_of};
 const MAX_HELD: usize = 1 << 16;
 /// With more keys, or more sums, than this, the sums are handed over before they are asked for.
 const MAX_CELLS: usize = 1 << 16;
+const EAGAIN: u32 = 11;
 
 /// What a request adds to the tallies whose measure needs the order of issue.
 struct Deferred {
@@ -173,6 +174,7 @@ impl Tallier {
             violates: by.contains(By::VIOLATOR)
                 && extent.op == BlockOp::Write
                 && violates(&extent.disk, self.granularity, offset, extent.bytes),
+            failed: by.contains(By::FAILURE) && !matches!(request.error, 0 | EAGAIN),
             ..SumKey::default()
         };
         if by.contains(By::FLAGS) {
@@ -193,6 +195,16 @@ impl Tallier {
         if by.contains(By::ALIGNMENT) {
             key.alignment = alignment(offset, extent.bytes);
             key.straddles = straddles(offset, extent.bytes);
+        }
+        if by.contains(By::OCTAVE) && extent.bytes > 0 {
+            key.straddles = 0;
+            if key.size > 0 {
+                key.size = key
+                    .size
+                    .min(1 << 32)
+                    .next_power_of_two()
+                    .min(u32::MAX.into());
+            }
         }
         key
     }
