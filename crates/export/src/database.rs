@@ -165,12 +165,7 @@ impl Database {
     }
 
     pub fn column_names(&self, sql: &str) -> Result<Vec<String>> {
-        Ok(self
-            .prepare(sql)?
-            .column_names()
-            .into_iter()
-            .map(Into::into)
-            .collect())
+        Ok(self.prepare(sql)?.column_names().map(Into::into).collect())
     }
 
     pub fn query(

@@ -18,6 +18,8 @@ struct Burst {
 /// The time in microseconds, blkparse's letter, the sector, the length, and the thread.
 type Step = (u64, char, u64, u64, u64);
 
+type Writer<'a> = &'a dyn Fn(&Step) -> Vec<u8>;
+
 fn burst() -> impl Strategy<Value = Burst> {
     let fields = (
         any::<bool>(),
@@ -143,7 +145,7 @@ proptest! {
     fn every_request_comes_back(bursts in prop::collection::vec(burst(), 1..30), is_sparse: bool, big_endian: bool, version in 7u64..9) {
         let (mut steps, expected) = simulate(&bursts);
         steps.retain(|step| !is_sparse || "QDC".contains(step.1));
-        let writers: [&dyn Fn(&Step) -> Vec<u8>; 3] = [&blkparse, &ftrace, &|step| blktrace(step, big_endian, version)];
+        let writers: [Writer; 3] = [&blkparse, &ftrace, &|step| blktrace(step, big_endian, version)];
         for writer in writers {
             let trace = common::read(steps.iter().flat_map(writer).collect::<Vec<u8>>());
             let mut requests = trace.brief();
