@@ -1,16 +1,14 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* Bios: queued, split, merged, handed down a stack of devices, and completed. */
+/* Bios: queued, split, merged and completed. */
 #pragma once
 
 #include "blame.h"
 #include "requests.h"
+#include "stacking.h"
 #include "stacks.h"
 #include "traffic.h"
 
 #define MAX_PAGES_PER_BIO (1 << 20)
-
-/* The bio in flight on a stacking device, by what a bio below it has in common with it. */
-SLOT_TABLE(uppers, u64, 131072)
 
 /* One for each CPU will do: only bio_queue uses it, and that never cuts into itself. */
 struct {
@@ -20,11 +18,6 @@ struct {
 	__type(value, struct inquiry);
 } inquiries SEC(".maps");
 
-static __always_inline u64 sector_key(u32 disk, u64 sector)
-{
-	return mix(disk, sector) | 1;
-}
-
 static __always_inline void describe_bio(struct extent *extent, struct bio *bio)
 {
 	struct block_device *device = PEEK(bio, bi_bdev);
@@ -33,44 +26,6 @@ static __always_inline void describe_bio(struct extent *extent, struct bio *bio)
 	extent->opf = PEEK(bio, bi_opf);
 	extent->partition = PEEK(device, bd_dev);
 	extent->disk = disk_number(PEEK(device, bd_disk));
-}
-
-SHARED int publish_key(struct bio_state *state, u64 bio, u32 index, u64 key)
-{
-	if (!state)
-		return 0;
-	u64 *own = index == 0	? &state->stack_keys[0]
-		   : index == 1 ? &state->stack_keys[1]
-				: &state->stack_keys[2];
-	u64 *upper = uppers_find((void *)*own);
-	if (upper && *upper == bio)
-		uppers_release(*own);
-	*own = key;
-	upper = key ? uppers_claim((void *)key) : NULL;
-	if (upper)
-		*upper = bio;
-	return 0;
-}
-
-/* A clone shares its parent's vectors. dm-crypt's copies and flushes share only a sector. */
-static __always_inline void publish(struct bio_state *state, struct bio *bio)
-{
-	struct extent *extent = &state->extent;
-	if (extent->bytes)
-		publish_key(state, (u64)bio, 0, mix(extent->disk, (u64)PEEK(bio, bi_io_vec)) | 1);
-	publish_key(state, (u64)bio, 1, sector_key(extent->disk, extent->sector));
-	if (extent->opf & facts.req_preflush)
-		publish_key(state, (u64)bio, 2, sector_key(extent->disk, UNKNOWN));
-}
-
-SHARED int forget_bio(u64 bio)
-{
-	struct bio_state *state = bios_find((void *)bio);
-	if (!state)
-		return 0;
-	for (u32 i = 0; state->stack_keys[1] && i < 3; i++)
-		publish_key(state, bio, (i + 2) % 3, 0);
-	return bios_release(bio);
 }
 
 /* Sets the flags that say whether the filters admit the inquiry's record. */
@@ -296,6 +251,30 @@ static __always_inline int queue_unowned(struct bio *bio)
 	return open_bio(state, bio_based);
 }
 
+/* For views of requests alone. False for a bio that needs an inquiry. */
+SHARED int queue_own_direct(u64 address)
+{
+	struct bio *bio = (void *)address;
+	u64 dio = own_dio(bio);
+	struct task_state *task = dio ? current_state() : NULL;
+	if (!task || !task->in_scope || bios_find(bio))
+		return false;
+	struct extent extent;
+	describe_bio(&extent, bio);
+	if (!disk_is_listed(extent.disk, extent.partition))
+		return true;
+	struct bio_state *state = bios_claim(bio);
+	if (!state)
+		return true;
+	start_bio(state, &extent, wants.queue_times ? bpf_ktime_get_ns() : 0);
+	state->id = 1;
+	state->blame.owner = state->blame.submitter = current_id(task);
+	state->blame.file = wants.files ? file_id(LOAD(u64, LOAD(u64, dio))) : 0;
+	state->blame.origin = ORIGIN_DIRECT;
+	state->blame.flags = BLAME_WANTED | BLAME_SHOWN;
+	return true;
+}
+
 SEC("tp_btf/block_bio_queue")
 int bio_queue_unowned(u64 *ctx)
 {
@@ -311,6 +290,9 @@ int bio_queue(u64 *ctx)
 	if (wants.write_owners_only && op_of(PEEK(bio, bi_opf)) != REQ_OP_WRITE)
 		return queue_unowned(bio);
 	if (!wants.bio_state && tally_own_direct((u64)bio))
+		return 0;
+	if (!(wants.calls | wants.bios | wants.stacks | wants.traffic | filters.path_count) &&
+	    queue_own_direct((u64)bio))
 		return 0;
 	u32 zero = 0;
 	struct inquiry *inquiry = bpf_map_lookup_elem(&inquiries, &zero);
@@ -359,53 +341,6 @@ int bio_queue(u64 *ctx)
 	if (!bio_based &&
 	    (owner_is_filtered() || !disk_is_listed(state->extent.disk, state->extent.partition)))
 		bios_release((u64)bio);
-	return 0;
-}
-
-SEC("tp_btf/block_bio_remap")
-int bio_remap(u64 *ctx)
-{
-	struct bio *bio = ARG(struct bio *, 0);
-	u32 disk = ctx[1];
-	u64 sector = ctx[2];
-	/* A partition's offset being added. */
-	if (!running || disk == PEEK2(bio, bi_bdev, bd_dev))
-		return 0;
-	u64 *upper = NULL;
-	if (PEEK(bio, bi_iter.bi_size))
-		upper = uppers_find((void *)(mix(disk, (u64)PEEK(bio, bi_io_vec)) | 1));
-	else
-		sector = UNKNOWN;
-	if (!upper)
-		upper = uppers_find((void *)sector_key(disk, sector));
-	u64 above = upper ? *upper : 0;
-	/* Some drivers pass the very same bio on, which is then not queued again. */
-	if (above == (u64)bio)
-		return 0;
-	forget_bio((u64)bio);
-	struct bio_state *parent = bios_find((void *)above);
-	struct bio_state *state = bios_claim(bio);
-	if (!state)
-		return 0;
-	*state = (struct bio_state){.inherited = true};
-	state->blame.offset = UNKNOWN;
-	if (!parent) {
-		state->blame.submitter = current_id(current_state());
-		state->blame.origin = ORIGIN_OTHER;
-		state->blame.flags = BLAME_BELOW;
-		return 0;
-	}
-	state->blame = parent->blame;
-	state->blame.flags &= ~(BLAME_SHOWN | BLAME_THROTTLED);
-	state->parent = parent->parent;
-	if (parent->blame.flags & BLAME_SHOWN) {
-		state->parent = parent->id;
-		state->blame.flags |= BLAME_BELOW;
-	}
-	u64 into = (sector - parent->extent.sector) << SECTOR_SHIFT;
-	if (state->blame.offset != UNKNOWN)
-		state->blame.offset =
-			into < parent->extent.bytes ? state->blame.offset + into : UNKNOWN;
 	return 0;
 }
 

@@ -175,6 +175,17 @@ SHARED u64 dio_of(u64 address)
 	return is_direct_kiocb(LOAD(u64, dio)) ? dio : 0;
 }
 
+/*
+ * As dio_of, for direct I/O that the running program sends to a disk with requests. That is what
+ * runs at the highest rates, and its owner is known with no inquiry.
+ */
+static __always_inline u64 own_dio(struct bio *bio)
+{
+	if (PEEK(current_task(), flags) & PF_KTHREAD || is_bio_based(PEEK(bio, bi_bdev)))
+		return 0;
+	return dio_of((u64)bio);
+}
+
 static __always_inline bool is_task(u64 address)
 {
 	struct task_struct *leader = PEEK((struct task_struct *)address, group_leader);

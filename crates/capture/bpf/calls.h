@@ -191,11 +191,13 @@ SEC("tp_btf/sys_enter")
 int sys_enter(u64 *ctx)
 {
 	struct task_struct *task = current_task();
+	if (is_plainly_outside(task))
+		return 0;
 	const struct shape *found = shape_of(task, ctx[1]);
 	if (!found || !running)
 		return 0;
-	struct task_state *state = state_in_scope();
-	if (!state)
+	struct task_state *state = current_state();
+	if (!state || !state->in_scope)
 		return 0;
 	end_open_fault(state);
 	struct shape shape = *found;
@@ -223,10 +225,11 @@ SEC("tp_btf/sys_exit")
 int sys_exit(u64 *ctx)
 {
 	struct task_struct *task = current_task();
+	/* A task's name may change while it is in a call. */
+	if (!filters.comm_count && is_plainly_outside(task))
+		return 0;
 	const struct shape *found = shape_of(task, LOAD(u32, ARG(u64, 0) + facts.number_offset));
 	if (!found || !running)
-		return 0;
-	if (filters.follow_command && !is_followed(bpf_get_current_pid_tgid() >> 32))
 		return 0;
 	struct task_state *state = existing_state();
 	if (!state)

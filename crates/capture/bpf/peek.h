@@ -9,6 +9,7 @@
 #include <bpf/bpf_helpers.h>
 
 #include "kernel_fs.h"
+#include "settings.h"
 #include "wire_fs.h"
 
 const volatile struct kernel_facts facts;

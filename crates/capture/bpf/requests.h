@@ -214,14 +214,16 @@ int request_issue(u64 *ctx)
 		}
 		count(COUNT_UNFINISHED);
 	}
-	if (wants.bio_state || wants.requests) {
+	bool links = wants.requests || (wants.bio_state && (!wants.write_owners_only ||
+							    op_of(extent.opf) == REQ_OP_WRITE));
+	if (links) {
 		begin_request(state, &extent, LANE_ISSUE);
 		state->record.segments = PEEK(request, nr_phys_segments);
 	} else {
 		reuse_request(state, &extent);
 	}
 	state->record.issued_ns = now;
-	if ((wants.bio_state || wants.requests) && !link_request(state, (u64)request)) {
+	if (links && !link_request(state, (u64)request)) {
 		state->record.issued_ns = 0;
 		return requests_release((u64)request);
 	}

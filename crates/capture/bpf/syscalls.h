@@ -62,19 +62,20 @@ static __always_inline u64 user_word(u64 address, u32 size)
 struct iovec_sum {
 	u64 vectors;
 	u64 total;
-	u32 word;
 };
 
+/* Given the word's size in its context, the verifier of 6.1 may cut the code for one of the two. */
 static long add_iovec(u32 index, struct iovec_sum *sum)
 {
-	u64 length = user_word(sum->vectors + (2ULL * index + 1) * sum->word, sum->word);
+	u32 word = is_32_bit(current_task()) ? 4 : 8;
+	u64 length = user_word(sum->vectors + (2ULL * index + 1) * word, word);
 	sum->total = length == UNKNOWN ? UNKNOWN : sum->total + length;
 	return length == UNKNOWN;
 }
 
 SHARED u64 iovec_bytes(u64 vectors, u64 count)
 {
-	struct iovec_sum sum = {vectors, 0, is_32_bit(current_task()) ? 4 : 8};
+	struct iovec_sum sum = {vectors, 0};
 	bpf_loop(min(count, MAX_IOVECS), add_iovec, &sum, 0);
 	return sum.total;
 }

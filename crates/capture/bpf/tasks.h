@@ -270,10 +270,26 @@ static __always_inline struct task_state *current_state(void)
 	return state;
 }
 
+/* True for most tasks outside the filters, and for none inside. It needs no task storage. */
+static __always_inline bool is_plainly_outside(struct task_struct *task)
+{
+	u32 tgid = PEEK(task, tgid);
+	if (filters.follow_command)
+		return !is_followed(tgid);
+	if (filters.pid_count == 1 && !tracer.pid_level)
+		return tgid != filters.pids[0];
+	if (filters.comm_count != 1)
+		return false;
+	/* Only the name's own bytes, since what follows its NUL may be left over. */
+	u64 name = filters.comms[0][0], mask = filters.comm_mask;
+	return (comm_word(task, 0) & mask) != name &&
+	       (comm_word(PEEK(task, group_leader), 0) & mask) != name;
+}
+
 /* As current_state, but NULL for a task outside the filters. */
 static __always_inline struct task_state *state_in_scope(void)
 {
-	if (filters.follow_command && !is_followed(bpf_get_current_pid_tgid() >> 32))
+	if (is_plainly_outside(current_task()))
 		return NULL;
 	struct task_state *state = current_state();
 	return state && state->in_scope ? state : NULL;

@@ -158,16 +158,13 @@ static __always_inline bool tally_at_once(struct inquiry *inquiry, bool bio_base
 	return true;
 }
 
-/*
- * Direct I/O that a program submits itself is what runs at the highest rates, and it needs no
- * inquiry. False for any other bio, and for one whose completion needs its state.
- */
+/* False for a bio that needs an inquiry. */
 SHARED int tally_own_direct(u64 address)
 {
 	struct bio *bio = (void *)address;
 	struct block_device *device = PEEK(bio, bi_bdev);
 	struct task_struct *task = current_task();
-	u64 dio = is_bio_based(device) || PEEK(task, flags) & PF_KTHREAD ? 0 : dio_of(address);
+	u64 dio = own_dio(bio);
 	struct task_state *state = dio ? current_state() : NULL;
 	if (!state)
 		return false;

@@ -18,8 +18,9 @@ pub struct Plan {
     pub owners: bool,
     /// Owners are needed, but those of writes will do.
     pub write_owners_only: bool,
-    /// When each bio was queued.
     pub bio_state: bool,
+    /// When each bio was queued.
+    pub queue_times: bool,
     /// When a request was allocated and inserted.
     pub stages: bool,
     pub links: bool,
@@ -81,6 +82,7 @@ impl Plan {
             owners: owners || needs.traffic,
             write_owners_only: owners && !all_owners && !times_bios && !needs.traffic,
             bio_state: owners || times_bios,
+            queue_times: times_bios || layers.requests,
             stages,
             links: layers.bios,
             waiters: block && filter.by_owner(),
@@ -309,6 +311,7 @@ pub fn wants(plan: &Plan, needs: &Needs, filter: &Filter) -> wire::wants {
         bios: layers.bios.into(),
         requests: layers.requests.into(),
         bio_state: plan.bio_state.into(),
+        queue_times: plan.queue_times.into(),
         owners: (plan.owners || !plan.block).into(),
         write_owners_only: plan.write_owners_only.into(),
         files: (layers.bios || layers.requests || by(By::VIOLATOR) || !filter.paths.is_empty())

@@ -142,6 +142,8 @@ impl Scope {
         filters.pid_count = fill(&mut filters.pids, &filter.pids, "--pid")?;
         let comms: Vec<[u64; 2]> = filter.comms.iter().map(|comm| comm_words(comm)).collect();
         filters.comm_count = fill(&mut filters.comms, &comms, "--comm")?;
+        let first_word = comms.first().map_or(0, |words| words[0]).to_ne_bytes();
+        filters.comm_mask = u64::from_ne_bytes(first_word.map(|byte| 0xff * u8::from(byte != 0)));
         let (ids, cgroups): (Vec<_>, Vec<_>) = filter
             .cgroups
             .iter()

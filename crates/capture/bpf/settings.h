@@ -1,0 +1,89 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* What the tracer tells the probes before they load. The Rust types are generated from these. */
+#pragma once
+
+#include "wire.h"
+
+struct inode_id {
+	u64 inode;
+	u32 filesystem;
+	u32 generation;
+};
+
+/* Names innermost first, as in file_record. */
+struct path_filter {
+	u32 length;
+	u8 names[MAX_PATH];
+};
+
+struct granularity {
+	u32 size;
+	u32 alignment;
+};
+
+struct filters {
+	u32 follow_command;
+	u32 pid_count;
+	u32 comm_count;
+	u32 cgroup_count;
+	u32 disk_count;
+	u32 device_count;
+	u32 path_count;
+	/* Bit N admits files whose mode has N in its type field. */
+	u32 file_kinds;
+	u32 pids[MAX_FILTER_VALUES];
+	u64 comms[MAX_FILTER_VALUES][2];
+	/* The bytes of the first name's first word, up to its NUL. */
+	u64 comm_mask;
+	u64 cgroups[MAX_FILTER_VALUES];
+	u32 disks[MAX_FILTER_VALUES];
+	/* The disks, and the devices built on them: where a wanted file may live. */
+	u32 devices[MAX_FILTER_VALUES];
+};
+
+/* Numbers that differ between kernels, which the tracer reads from BTF. */
+struct kernel_facts {
+	u32 page_shift;
+	u32 req_sync;
+	u32 req_meta;
+	u32 req_idle;
+	u32 req_preflush;
+	u32 req_rahead;
+	u32 req_swap;
+	u32 req_named;
+	/* Which argument of balance_dirty_pages is the pause. */
+	u32 pause_arg;
+	u32 sees_faults;
+	u32 inode_new;
+	u32 number_offset;
+	u16 arg_offsets[2][8];
+};
+
+struct wants {
+	u32 calls;
+	/* Bit N lets calls with op N be followed. */
+	u32 ops;
+	u32 faults;
+	/* Any probe of the block layer is loaded. */
+	u32 block;
+	u32 bios;
+	u32 requests;
+	/* Keep state for every bio, not only for those of bio-based devices. */
+	u32 bio_state;
+	u32 queue_times;
+	u32 owners;
+	u32 write_owners_only;
+	u32 files;
+	u32 stacks;
+	u32 others;
+	u32 dirty;
+	u32 submitter;
+	u32 traffic;
+	u32 hits;
+	u32 seeks;
+	u32 depth;
+	u32 cpus;
+	u32 wake_bytes;
+	u32 tally_count;
+	struct tally tallies[MAX_TALLIES];
+};
