@@ -36,7 +36,10 @@ impl Account {
 
     pub fn assume_in(&self, command: &mut Command) {
         let User { name, dir, .. } = &self.user;
-        command.env("HOME", dir).env("USER", name).env("LOGNAME", name);
+        command
+            .env("HOME", dir)
+            .env("USER", name)
+            .env("LOGNAME", name);
         if !geteuid().is_root() {
             return;
         }

@@ -235,14 +235,17 @@ impl Live {
     fn drain(&mut self, until_ns: u64, records: &mut Vec<Record>) {
         let decoder = &mut self.decoder;
         let until = decoder.origin_ns.saturating_add(until_ns);
-        let reached = self.rings.drain(until, |bytes| decoder.decode(bytes, records));
+        let reached = self
+            .rings
+            .drain(until, |bytes| decoder.decode(bytes, records));
         self.behind = reached < until;
         let reached_ns = reached.saturating_sub(decoder.origin_ns).min(self.now_ns());
         self.delivered_until_ns = self.delivered_until_ns.max(reached_ns);
     }
 
     fn learn_names(&mut self, records: &mut Vec<Record>) {
-        self.rings.take_names(|bytes| self.decoder.decode(bytes, records));
+        self.rings
+            .take_names(|bytes| self.decoder.decode(bytes, records));
     }
 
     /// What the filtered tasks have dirtied, and the kernel has yet to write.

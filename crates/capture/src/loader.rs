@@ -187,10 +187,16 @@ fn load_once(
             vec![&mut maps.operations_slots, &mut maps.operations_spills],
         ),
         (
-            probes.iter().any(|it| it.program.starts_with("bio_queue")).into(),
+            probes
+                .iter()
+                .any(|it| it.program.starts_with("bio_queue"))
+                .into(),
             vec![&mut maps.bios_slots, &mut maps.bios_spills],
         ),
-        (wants.seeks | wants.depth | wants.others, vec![&mut maps.disk_states]),
+        (
+            wants.seeks | wants.depth | wants.others,
+            vec![&mut maps.disk_states],
+        ),
         (wants.stacks, vec![&mut maps.stack_ids]),
         (scope.filters.follow_command, vec![&mut maps.followed]),
     ];

@@ -4,6 +4,7 @@ use clap::{ArgMatches, Command};
 use model::Result;
 
 use crate::cli::with_options;
+use crate::report;
 use crate::{doctor, options, record};
 
 pub struct Action {
@@ -34,5 +35,6 @@ const SET_UP: &str = "Set-up";
 #[rustfmt::skip]
 pub const ACTIONS: &[Action] = &[
     action!(RECORDINGS, record, "Save a recording, for any view to read later"),
+    action!(RECORDINGS, report, "Write one HTML file with findings and plots, or the plots as SVG"),
     action!(SET_UP, doctor, "What works on this kernel, and the remedies"),
 ];

@@ -9,6 +9,7 @@ mod live;
 mod options;
 mod record;
 mod replay;
+mod report;
 mod run;
 mod signals;
 mod status;

@@ -48,6 +48,7 @@ mod caches;
 mod containers;
 mod devices;
 mod files;
+mod findings;
 mod fstools;
 mod functions;
 mod loss;
@@ -78,6 +79,7 @@ const TOPICS: &[(&str, &[Test])] = &[
     ("devices", devices::TESTS),
     ("time", time::TESTS),
     ("programs", programs::TESTS),
+    ("findings", findings::TESTS),
     ("tools", tools::TESTS),
     ("fstools", fstools::TESTS),
     ("caches", caches::TESTS),

@@ -1,18 +1,20 @@
-//! The main job: a summary for each process, file and disk, and where the time went.
+//! The main job: a summary for each process, file and disk, where the time went, and findings.
 
 use model::link::Linker;
 use model::{
-    FileKind, Info, Layers, Loss, Needs, OTHERS, Output, Period, Record, Result, Table, View,
+    FileKind, Info, Layers, Loss, Needs, OTHERS, Output, Period, Record, Result, Table, View, units,
 };
 
 mod data;
+mod findings;
 mod fold;
 mod story;
 mod totals;
 
+use findings::Detective;
 use totals::Totals;
 
-/// Summarise I/O by process, file and disk, and show where the time went
+/// Summarise I/O by process, file and disk, and show where the time went and what to try
 #[derive(clap::Args)]
 pub struct Args {
     /// Rows in each table of the text; the rest are summed. JSON and CSV have all
@@ -21,6 +23,9 @@ pub struct Args {
     /// How many of the slowest calls to show
     #[arg(long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(u16).range(..=1000))]
     slowest: u16,
+    /// How many findings to show in text. JSON and CSV have all
+    #[arg(long, value_name = "N", default_value_t = 3)]
+    findings: usize,
 }
 
 struct Explain {
@@ -28,6 +33,7 @@ struct Explain {
     info: Info,
     linker: Linker,
     totals: Totals,
+    detective: Detective,
     elapsed_ns: u64,
 }
 
@@ -38,6 +44,7 @@ pub fn build(args: Args) -> Result<Box<dyn View>> {
         info: Info::default(),
         linker: Linker::default(),
         totals,
+        detective: Detective::default(),
         elapsed_ns: 0,
     }))
 }
@@ -55,11 +62,12 @@ impl View for Explain {
     }
 
     fn tables(&self) -> Vec<Table> {
-        data::tables().to_vec()
+        [&data::tables()[..], &[findings::table()]].concat()
     }
 
     fn begin(&mut self, info: &Info, _: &mut dyn Output) -> Result<()> {
         self.info = info.clone();
+        self.totals.lacks_bios = !info.layers.bios;
         Ok(())
     }
 
@@ -77,12 +85,21 @@ impl View for Explain {
                     self.totals.add_call(call, account);
                 }
             }
-            Record::Bio(bio) => self.totals.add_bio(&self.linker.bio(bio)),
-            Record::Request(request) => self
-                .totals
-                .add_request(&self.linker.request(request, |_| {})),
+            Record::Bio(bio) => {
+                let bio = self.linker.bio(bio);
+                self.totals.add_bio(&bio);
+                self.detective.bio(&bio, &mut self.totals);
+            }
+            Record::Request(request) => {
+                let served = self.linker.request(request, |_| {});
+                self.totals.add_request(&served);
+                self.detective.request(&served);
+            }
             Record::Dirty(dirty) => self.totals.add_dirty(&dirty),
-            Record::Sum(sum) if sum.tally == OTHERS => self.totals.add_other(&sum),
+            Record::Sum(sum) if sum.tally == OTHERS => {
+                self.totals.add_other(&sum);
+                self.detective.other_user(&sum);
+            }
             Record::Sum(_) | Record::Loss(_) | Record::Event(_) => {}
         }
         Ok(())
@@ -95,17 +112,24 @@ impl View for Explain {
 
     fn end(&mut self, loss: &mut Loss, out: &mut dyn Output) -> Result<()> {
         loss.unlinked += self.linker.unlinked();
-        if out.is_text() {
-            Ok(story::tell(
-                &self.totals,
-                &self.info,
-                self.elapsed_ns,
-                loss,
-                self.args.top,
-                out,
-            )?)
-        } else {
-            Ok(data::write(&self.totals, &self.info, self.elapsed_ns, out)?)
+        let Self {
+            totals,
+            info,
+            elapsed_ns,
+            args,
+            ..
+        } = self;
+        let found = self
+            .detective
+            .conclude(totals, info.start_ns + *elapsed_ns, loss);
+        if !out.is_text() {
+            data::write(totals, info, *elapsed_ns, out)?;
+            return Ok(findings::write(&found, out)?);
         }
+        if totals.rows.is_empty() {
+            return Ok(out.line(&format!("No file I/O in {}.", units::time(*elapsed_ns)))?);
+        }
+        story::tell(totals, info, *elapsed_ns, loss, args.top, out)?;
+        Ok(findings::tell(&found, args.findings, out)?)
     }
 }

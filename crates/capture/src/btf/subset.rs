@@ -68,7 +68,8 @@ impl Types {
             return None;
         }
         // SAFETY: libbpf checked each name's offset, and that the names end in NUL, when it parsed.
-        let name = unsafe { CStr::from_ptr(sys::btf__name_by_offset(self.0.as_ptr(), found.name_off)) };
+        let name =
+            unsafe { CStr::from_ptr(sys::btf__name_by_offset(self.0.as_ptr(), found.name_off)) };
         let name = name.to_bytes();
         let flavour = name.windows(3).skip(1).position(|three| three == b"___");
         Some(&name[..flavour.map_or(name.len(), |at| at + 1)])
@@ -92,7 +93,10 @@ impl Types {
             | sys::BTF_KIND_TYPE_TAG => vec![2],
             _ => Vec::new(),
         };
-        places.into_iter().map(|at| words.wrapping_add(at)).collect()
+        places
+            .into_iter()
+            .map(|at| words.wrapping_add(at))
+            .collect()
     }
 
     /// The types that one holds by value. What a pointer points to plays no part in relocation.
@@ -114,7 +118,9 @@ pub fn for_probes(kernel: &Btf<'_>, probes: &OpenObject) -> Option<Vec<u8>> {
     // SAFETY: the object outlives this function, and owns its types.
     let own = unsafe { sys::bpf_object__btf(probes.as_libbpf_object().as_ptr()) };
     let own = Types(NonNull::new(own)?);
-    let wanted: FxHashSet<&[u8]> = (1..own.count()).filter_map(|id| own.root_name(id)).collect();
+    let wanted: FxHashSet<&[u8]> = (1..own.count())
+        .filter_map(|id| own.root_name(id))
+        .collect();
 
     let base = Types(kernel.as_libbpf_object());
     let parse = |module: &&str| {
@@ -123,24 +129,36 @@ pub fn for_probes(kernel: &Btf<'_>, probes: &OpenObject) -> Option<Vec<u8>> {
         Owned::new(unsafe { sys::btf__parse_raw_split(path.as_ptr(), base.0.as_ptr()) })
     };
     let modules: Vec<Owned> = MODULES.iter().filter_map(parse).collect();
-    let sources: Vec<Types> = std::iter::once(base).chain(modules.iter().map(|it| it.0)).collect();
+    let sources: Vec<Types> = std::iter::once(base)
+        .chain(modules.iter().map(|it| it.0))
+        .collect();
     let key = |source: usize, id: u32| (if id < base.count() { 0 } else { source }, id);
 
     let mut chosen: Vec<Key> = Vec::new();
     for (source, types) in sources.iter().enumerate() {
         // A module's own type counts only where the kernel has none of that name.
-        let taken: Vec<_> = chosen.iter().map(|(at, id)| sources[*at].root_name(*id)).collect();
+        let taken: Vec<_> = chosen
+            .iter()
+            .map(|(at, id)| sources[*at].root_name(*id))
+            .collect();
         let is_wanted = |id: &u32| {
             let name = types.root_name(*id);
             name.is_some_and(|name| wanted.contains(name)) && !taken.contains(&name)
         };
         let first = if source == 0 { 1 } else { base.count() };
-        chosen.extend((first..types.count()).filter(is_wanted).map(|id| (source, id)));
+        chosen.extend(
+            (first..types.count())
+                .filter(is_wanted)
+                .map(|id| (source, id)),
+        );
     }
     let mut seen: FxHashSet<Key> = chosen.iter().copied().chain([(0, 0)]).collect();
     let mut next = 0;
     while let Some(&(source, id)) = chosen.get(next) {
-        let parts = sources[source].parts(id).into_iter().map(|part| key(source, part));
+        let parts = sources[source]
+            .parts(id)
+            .into_iter()
+            .map(|part| key(source, part));
         chosen.extend(parts.filter(|part| seen.insert(*part)));
         next += 1;
     }
@@ -154,7 +172,9 @@ pub fn for_probes(kernel: &Btf<'_>, probes: &OpenObject) -> Option<Vec<u8>> {
         order.swap(at, place);
     }
     let numbered = order.iter().zip(1..);
-    let ids: FxHashMap<Key, u32> = numbered.filter_map(|(key, id)| Some(((*key)?, id))).collect();
+    let ids: FxHashMap<Key, u32> = numbered
+        .filter_map(|(key, id)| Some(((*key)?, id)))
+        .collect();
 
     // SAFETY: it takes no arguments.
     let subset = Owned::new(unsafe { sys::btf__new_empty() })?;

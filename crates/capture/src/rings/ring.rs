@@ -20,10 +20,24 @@ struct Mapping {
 }
 
 impl Mapping {
-    fn new(map: impl AsFd, offset: usize, bytes: usize, access: ProtFlags) -> std::io::Result<Self> {
+    fn new(
+        map: impl AsFd,
+        offset: usize,
+        bytes: usize,
+        access: ProtFlags,
+    ) -> std::io::Result<Self> {
         let anywhere = std::ptr::null_mut();
         // SAFETY: the kernel picks the address, so nothing of ours is replaced.
-        let start = unsafe { mmap(anywhere, bytes, access, MapFlags::SHARED, map, offset as u64) }?;
+        let start = unsafe {
+            mmap(
+                anywhere,
+                bytes,
+                access,
+                MapFlags::SHARED,
+                map,
+                offset as u64,
+            )
+        }?;
         Ok(Self { start, bytes })
     }
 

@@ -154,6 +154,9 @@ impl Series {
 
 #[test]
 fn numbers_go_before_the_extension() {
-    assert_eq!(numbered(Path::new("a/run.iotrail"), 2), Path::new("a/run.2.iotrail"));
+    assert_eq!(
+        numbered(Path::new("a/run.iotrail"), 2),
+        Path::new("a/run.2.iotrail")
+    );
     assert_eq!(numbered(Path::new("run"), 1), Path::new("run.1"));
 }

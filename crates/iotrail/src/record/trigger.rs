@@ -69,7 +69,11 @@ impl Trigger {
                     _ => return None,
                 };
                 let extent = &request.extent;
-                Some(format!("{} on {} {outcome}", extent.op.word(), extent.disk.name))
+                Some(format!(
+                    "{} on {} {outcome}",
+                    extent.op.word(),
+                    extent.disk.name
+                ))
             }
             _ => None,
         }
@@ -78,11 +82,21 @@ impl Trigger {
 
 #[test]
 fn triggers_are_parsed_or_explained() {
-    assert_eq!(Trigger::parse("latency>100ms"), Ok(Trigger::Latency(100_000_000)));
+    assert_eq!(
+        Trigger::parse("latency>100ms"),
+        Ok(Trigger::Latency(100_000_000))
+    );
     assert_eq!(Trigger::parse(" device >= 1us"), Ok(Trigger::Device(999)));
-    assert_eq!(Trigger::parse("fsync>2"), Ok(Trigger::Call(CallOp::Fsync, 2_000_000_000)));
+    assert_eq!(
+        Trigger::parse("fsync>2"),
+        Ok(Trigger::Call(CallOp::Fsync, 2_000_000_000))
+    );
     assert_eq!(Trigger::parse("error"), Ok(Trigger::Error));
     assert!(Trigger::parse("latency").unwrap_err().contains("quotes"));
     assert!(Trigger::parse("slow>1s").unwrap_err().contains("fsync>1s"));
-    assert!(Trigger::parse("latency>soon").unwrap_err().contains("500ms"));
+    assert!(
+        Trigger::parse("latency>soon")
+            .unwrap_err()
+            .contains("500ms")
+    );
 }

@@ -28,7 +28,7 @@ fn share(part: u64, whole: u64) -> f64 {
 }
 
 /// Never rounds to none or all what is not.
-fn percent(part: u64, whole: u64) -> String {
+pub fn percent(part: u64, whole: u64) -> String {
     match 100.0 * share(part, whole) {
         _ if part == 0 || part == whole => format!("{}%", 100 * part / whole.max(1)),
         ..1.0 => "<1%".into(),
@@ -79,9 +79,6 @@ pub fn tell(
     out: &mut dyn Output,
 ) -> io::Result<()> {
     let (traffic, calls) = totals.overall();
-    if totals.rows.is_empty() && totals.disks.is_empty() {
-        return out.line(&format!("No file I/O in {}.", time(elapsed_ns)));
-    }
     if loss.may_hide_io() {
         out.line("Some I/O was lost, so these figures are too low: see the warnings.")?;
     }
@@ -103,7 +100,7 @@ pub fn tell(
 }
 
 /// `4 MiB (1.25x): 3 MiB data, 1 MiB journal`.
-fn physical(logical: u64, parts: &[(u64, &str)]) -> String {
+pub fn physical(logical: u64, parts: &[(u64, &str)]) -> String {
     let total: u64 = parts.iter().map(|(part, _)| part).sum();
     let mut text = bytes(total);
     if logical > 0 && total > 0 {
@@ -153,15 +150,10 @@ fn headline(traffic: &Traffic, info: &Info) -> Vec<String> {
         }
     }
     if traffic.written + traffic.disk_written + traffic.journal + traffic.metadata_written > 0 {
-        let parts = [
-            (traffic.disk_written, "data"),
-            (traffic.journal, "journal"),
-            (traffic.metadata_written, "metadata"),
-        ];
         lines.push(format!(
             "Calls wrote {}. Disks wrote {}.",
             bytes(traffic.written),
-            physical(traffic.written, &parts)
+            physical(traffic.written, &traffic.written_parts())
         ));
     }
     if traffic.swap > 0 {

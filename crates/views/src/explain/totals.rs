@@ -5,9 +5,12 @@ use std::rc::Rc;
 
 use model::link::{Account, Served};
 use model::{
-    Bio, Blame, BlameFlags, BlockOp, Call, CallOp, Dirty, File, Histogram, Known, Origin, Sum, Task,
+    Bio, Blame, BlameFlags, BlockOp, Call, CallOp, Dirty, Extent, File, Histogram, Known, Origin,
+    Sum, Task,
 };
 use rustc_hash::FxHashMap;
+
+use super::findings::Signs;
 
 /// Further pairs of a process and a file share one row, so that the totals stay exact.
 const MAX_ROWS: usize = 1 << 16;
@@ -83,10 +86,36 @@ traffic! {
 }
 
 impl Traffic {
+    fn add_extent(&mut self, extent: &Extent, blame: &Blame) {
+        if !extent.op.carries_data() {
+            return;
+        }
+        let reads = extent.op == BlockOp::Read;
+        *match blame.origin {
+            Some(Origin::Journal) => &mut self.journal,
+            Some(Origin::Metadata) if reads => &mut self.metadata_read,
+            Some(Origin::Metadata) => &mut self.metadata_written,
+            Some(Origin::Swap) => &mut self.swap,
+            _ if reads => &mut self.disk_read,
+            _ => &mut self.disk_written,
+        } += extent.bytes;
+        if blame.owner.is_some() && blame.file.is_some() {
+            self.attributed += extent.bytes;
+        }
+    }
+
     /// The bytes read from cache and from disk, unless that is unknown for all that was read.
     pub fn sources(&self) -> Option<(u64, u64)> {
         (self.read == 0 || self.from_cache + self.from_disk > 0)
             .then_some((self.from_cache, self.from_disk))
+    }
+
+    pub fn written_parts(&self) -> [(u64, &'static str); 3] {
+        [
+            (self.disk_written, "data"),
+            (self.journal, "journal"),
+            (self.metadata_written, "metadata"),
+        ]
     }
 
     pub fn data(&self) -> u64 {
@@ -110,6 +139,7 @@ pub struct Row {
     pub overflow: bool,
     pub traffic: Traffic,
     pub calls: Vec<(CallOp, Calls)>,
+    pub signs: Signs,
     last_request: u64,
 }
 
@@ -145,8 +175,18 @@ fn address<T>(known: &Known<T>) -> usize {
     known.as_ref().map_or(0, |value| Rc::as_ptr(value).addr())
 }
 
+/// Journal, metadata and flushes go to the call that needed them, and its file.
+pub fn charged(blame: &Blame) -> (&Known<Task>, &Known<File>) {
+    match (&blame.file, &blame.caller) {
+        (None, Some(_)) => (&blame.caller, &blame.call_file),
+        _ => (&blame.owner, &blame.file),
+    }
+}
+
 #[derive(Default)]
 pub struct Totals {
+    /// The trace has no bios, so requests must say whose the bytes are.
+    pub lacks_bios: bool,
     pub rows: Vec<Row>,
     by_name: FxHashMap<(Process, Known<File>), usize>,
     /// Spares hashing the names. It holds them, so that their addresses are not reused.
@@ -198,16 +238,14 @@ impl Totals {
         &mut self.rows[index]
     }
 
-    /// Journal, metadata and flushes go to the call that needed them, and its file.
-    fn row_for(&mut self, blame: &Blame) -> &mut Row {
-        match (&blame.file, &blame.caller) {
-            (None, Some(_)) => self.row(&blame.caller, &blame.call_file),
-            _ => self.row(&blame.owner, &blame.file),
-        }
+    pub fn row_for(&mut self, blame: &Blame) -> &mut Row {
+        let (task, file) = charged(blame);
+        self.row(task, file)
     }
 
     pub fn add_call(&mut self, call: Call, account: Account) {
         let row = self.row(&call.task, &call.file);
+        row.signs.call(&call, &account);
         let bytes = call.bytes.unwrap_or(0);
         row.traffic.calls += 1;
         *(if call.op == CallOp::Write {
@@ -259,29 +297,22 @@ impl Totals {
         if blame.flags.contains(BlameFlags::BELOW) {
             return;
         }
-        let traffic = &mut self.row_for(blame).traffic;
+        let Row { traffic, signs, .. } = self.row_for(blame);
         traffic.bios += u64::from(bio.id == bio.whole || blame.origin == Some(Origin::Writeback));
-        let bytes = if extent.op.carries_data() {
-            extent.bytes
-        } else {
-            0
-        };
-        let reads = extent.op == BlockOp::Read;
-        *match blame.origin {
-            Some(Origin::Journal) => &mut traffic.journal,
-            Some(Origin::Metadata) if reads => &mut traffic.metadata_read,
-            Some(Origin::Metadata) => &mut traffic.metadata_written,
-            Some(Origin::Swap) => &mut traffic.swap,
-            _ if reads => &mut traffic.disk_read,
-            _ => &mut traffic.disk_written,
-        } += bytes;
-        if blame.owner.is_some() && blame.file.is_some() {
-            traffic.attributed += bytes;
-        }
+        traffic.add_extent(extent, blame);
+        signs.bio(bio);
     }
 
     pub fn add_request(&mut self, served: &Served) {
         let request = &served.request;
+        let is_top = !request.blame.flags.contains(BlameFlags::BELOW);
+        let lacks_bios = self.lacks_bios;
+        let row = self.row_for(&request.blame);
+        row.signs.request(request, is_top);
+        if lacks_bios && is_top {
+            row.traffic.requests += 1;
+            row.traffic.add_extent(&request.extent, &request.blame);
+        }
         for share in served
             .shares
             .iter()

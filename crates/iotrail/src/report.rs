@@ -1,0 +1,148 @@
+//! `report`: one HTML file, or the main plots as SVG.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use ::report::Report;
+use clap::Args;
+use model::{Error, Layers, Needs, Result, View, units};
+
+use crate::live::Tracer;
+use crate::options::Scope;
+use crate::replay::Replay;
+use crate::run::Feed;
+use crate::{files, status};
+
+pub const NAME: &str = "report";
+
+#[derive(Args)]
+pub struct Options {
+    /// The page to write, such as report.html, or a picture if it ends in .svg; `-` is standard output
+    #[arg(short, long, value_name = "FILE", required_unless_present = "svg")]
+    output: Option<PathBuf>,
+    /// Write the main plots as SVG: to one file, or one each into a folder [default: beside the page]
+    #[arg(long, value_name = "PATH", num_args = 0..=1)]
+    svg: Option<Option<PathBuf>>,
+    /// Read a recording or another tool's trace instead of the kernel; `-` is standard input
+    #[arg(long, value_name = "FILE", help_heading = "Source")]
+    #[arg(conflicts_with_all = ["shared-command", "shared-settle", "shared-wide", "shared-buffer"])]
+    input: Option<PathBuf>,
+    /// When tracing live, take stacks too, for the flame graph
+    #[arg(long, conflicts_with = "input")]
+    stacks: bool,
+    #[command(flatten)]
+    scope: Scope,
+}
+
+impl Options {
+    /// Where the page goes, and where the plots do.
+    fn targets(&self) -> Result<(Option<PathBuf>, Option<PathBuf>)> {
+        let is_svg = |path: &Path| path.extension().is_some_and(|it| it == "svg");
+        let (page, plots) = match (self.output.clone(), self.svg.clone()) {
+            (Some(output), None | Some(None)) if is_svg(&output) => (None, Some(output)),
+            (Some(output), Some(None)) if files::is_standard(&output) => (None, Some(output)),
+            (Some(page), Some(None)) => (Some(page.clone()), Some(page.with_extension("svg"))),
+            (page, plots) => (page, plots.flatten()),
+        };
+        if page == plots {
+            let remedy =
+                "name the page with -o FILE, or another place for the plots with --svg PATH";
+            return Err(Error::Usage(remedy.into()));
+        }
+        for path in page.iter().chain(&plots) {
+            if files::is_standard(path) && io::stdout().is_terminal() {
+                return Err(Error::Usage("`-` is a terminal; name a file".into()));
+            }
+            if let Some(input) = &self.input {
+                files::check_distinct(input, Some(path))?;
+            }
+        }
+        Ok((page, plots))
+    }
+
+    fn title(&self) -> String {
+        let program = self.scope.command.first().map(Path::new);
+        let source = self.input.as_deref().or(program);
+        let name = source
+            .filter(|it| !files::is_standard(it))
+            .and_then(Path::file_name);
+        name.map_or("I/O trace".into(), |name| name.to_string_lossy().into())
+    }
+
+    fn open(&self, mut needs: Needs) -> Result<Box<dyn Feed>> {
+        let filter = self.scope.filter();
+        let Some(input) = &self.input else {
+            needs.layers.stacks = self.stacks;
+            let submitter = filter.submitter;
+            return Ok(Box::new(Tracer::attach(
+                filter,
+                needs,
+                &self.scope,
+                submitter,
+            )?));
+        };
+        // It shows whichever of calls, bios and requests the file has, and insists on none.
+        needs.layers = Layers {
+            calls: false,
+            bios: false,
+            requests: false,
+            ..needs.layers
+        };
+        Ok(Box::new(Replay::open(input, filter, needs)?))
+    }
+}
+
+fn explain() -> Result<Box<dyn View>> {
+    let tool = views::TOOLS.iter().find(|tool| tool.name == "explain");
+    let tool = tool.expect("explain is a tool");
+    (tool.build)(&(tool.command)().get_matches_from([tool.name]))
+}
+
+fn create(path: &Path) -> Result<(&Path, File)> {
+    Ok((path, files::create_output(Some(path))?))
+}
+
+fn save((path, mut file): (&Path, File), text: &str) -> Result<()> {
+    let (name, size) = (path.display(), units::bytes(text.len() as u64));
+    match file.write_all(text.as_bytes()) {
+        Ok(()) if files::is_standard(path) => {}
+        Ok(()) => status::say(&format!("Wrote {name}, {size}.")),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => return Err(error.into()),
+        Err(error) => return Err(Error::Failed(format!("cannot write {name}: {error}"))),
+    }
+    Ok(())
+}
+
+pub fn run(options: Options) -> Result<u8> {
+    let (page, plots) = options.targets()?;
+    let mut report = Report::new(options.title(), explain()?);
+    let mut feed = options.open(report.needs())?;
+    // Opened now, so that a wrong path does not cost a whole trace.
+    let folder = plots.as_deref().filter(|path| path.is_dir());
+    let picture = plots.as_deref().filter(|_| folder.is_none());
+    let picture = picture.map(create).transpose()?;
+    let page = page.as_deref().map(create).transpose()?;
+
+    let mut out = render::open(render::Format::Text, Box::new(io::sink()), false, &[]);
+    let status = crate::run::run(
+        &mut report,
+        &mut *feed,
+        options.scope.duration,
+        &mut *out,
+        None,
+    )?;
+    if let Some(target) = picture {
+        save(target, &report.svg())?;
+    }
+    if let Some(folder) = folder {
+        for picture in report.pictures() {
+            let path = folder.join(picture.name).with_extension("svg");
+            save(create(&path)?, &picture.svg)?;
+        }
+    }
+    if let Some(target) = page {
+        save(target, &report.html())?;
+    }
+    Ok(status)
+}

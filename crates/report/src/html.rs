@@ -1,0 +1,158 @@
+//! The page: its markup, style, scripts and data in one file that asks the network for nothing.
+
+use model::Filter;
+use serde_json::{Value, json};
+
+use crate::names::showable;
+use crate::sample::{Chosen, SLOWEST};
+use crate::{Report, trail};
+
+/// Leaves room, under 20 MB, for the rest of the page.
+const MAX_DATA_BYTES: usize = 19_000_000;
+/// After so many, nothing is left that could be halved.
+const MAX_HALVINGS: usize = 20;
+
+const PAGE: &str = include_str!("../web/page.html");
+const STYLE: &str = include_str!("../web/style.css");
+/// Each comes after those that it imports.
+const SCRIPTS: [&str; 15] = [
+    include_str!("../web/units.js"),
+    include_str!("../web/dom.js"),
+    include_str!("../web/data.js"),
+    include_str!("../web/state.js"),
+    include_str!("../web/colours.js"),
+    include_str!("../web/plot.js"),
+    include_str!("../web/details.js"),
+    include_str!("../web/timeline.js"),
+    include_str!("../web/heat.js"),
+    include_str!("../web/series.js"),
+    include_str!("../web/offsets.js"),
+    include_str!("../web/tables.js"),
+    include_str!("../web/summary.js"),
+    include_str!("../web/shapes.js"),
+    include_str!("../web/main.js"),
+];
+
+/// The modules as one. They import only from each other, so their imports can simply go.
+fn script() -> String {
+    let mut in_import = false;
+    let lines = SCRIPTS
+        .iter()
+        .flat_map(|source| source.split_inclusive('\n'));
+    let is_kept = |line: &&str| {
+        let skipped = in_import || line.starts_with("import ");
+        in_import = skipped && !line.trim_end().ends_with(';');
+        !skipped
+    };
+    lines.filter(is_kept).collect()
+}
+
+fn filter_text(filter: &Filter) -> String {
+    let pids: Vec<_> = filter.pids.iter().map(u32::to_string).collect();
+    let kinds = [
+        ("pid", &pids),
+        ("comm", &filter.comms),
+        ("cgroup", &filter.cgroups),
+        ("disk", &filter.disks),
+        ("path", &filter.paths),
+    ];
+    let options = kinds.into_iter().flat_map(|(option, values)| {
+        values
+            .iter()
+            .map(move |value| format!("--{option} {value}"))
+    });
+    options.collect::<Vec<_>>().join(" ")
+}
+
+impl Report {
+    pub fn html(&mut self) -> String {
+        let mut data = self.data();
+        // Long names can overrun budgets that count rows.
+        for _ in 0..MAX_HALVINGS {
+            if data.len() <= MAX_DATA_BYTES {
+                break;
+            }
+            self.sample.halve();
+            self.flame.halve();
+            self.plots.coarsen();
+            data = self.data();
+        }
+        // The data goes in last, so that no traced name is taken for a placeholder.
+        PAGE.replacen("/* style */", STYLE, 1)
+            .replacen("/* script */", &script(), 1)
+            .replacen("\"data\"</script>", &(data + "</script>"), 1)
+    }
+
+    /// As JSON without a `<`, so that no name can end the element that holds it.
+    fn data(&self) -> String {
+        let (info, chosen) = (&self.info, self.sample.choose());
+        let about = json!({
+            "title": showable(&self.title),
+            "version": env!("CARGO_PKG_VERSION"),
+            "host": showable(&info.host),
+            "kernel": showable(&info.kernel),
+            "command": showable(&info.command.join(" ")),
+            "filter": showable(&filter_text(&info.filter)),
+            "startedMs": (info.wall_clock_ns > 0).then_some(info.wall_clock_ns / 1_000_000),
+            "start": self.period.start,
+            "end": self.period.end,
+            "hasCalls": info.layers.calls,
+            "warnings": self.warnings(),
+            "thinned": self.thinning(&chosen),
+        });
+        let parts = [
+            ("about", about),
+            ("tables", self.digest.to_json()),
+            ("plots", self.plots.to_json()),
+            ("trail", trail::to_json(&chosen)),
+            ("flame", self.flame.to_json()),
+        ];
+        Value::from_iter(parts).to_string().replace('<', "\\u003c")
+    }
+
+    /// What the trace lacks.
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if self.loss.may_hide_io() {
+            warnings.push("Some I/O was lost, so the figures are too low.".into());
+        }
+        if self.loss.cut {
+            warnings.push("The recording was cut short.".into());
+        }
+        let counts = self.loss.counts().into_iter().filter(|loss| loss.1 > 0);
+        warnings.extend(counts.map(|(key, count, what)| format!("{key}={count}: {what}.")));
+        if !self.info.layers.calls {
+            warnings.push("This trace has no calls, so it shows only the block layer.".into());
+        }
+        let missing = self.info.missing.iter().take(20);
+        warnings.extend(missing.map(|gap| showable(gap)));
+        warnings.extend(self.digest.notes());
+        warnings
+    }
+
+    /// What was left out of the plots of single I/Os, if anything was.
+    pub(crate) fn thinning(&self, chosen: &Chosen) -> Option<String> {
+        let counts = [
+            (chosen.calls.len() as u64, self.sample.calls_seen, "calls"),
+            (
+                chosen.requests.len() as u64,
+                self.sample.requests_seen,
+                "requests",
+            ),
+        ];
+        let thinned = counts.into_iter().filter(|(kept, seen, _)| kept < seen);
+        let thinned: Vec<_> =
+            (thinned.map(|(kept, seen, what)| format!("{kept} of {seen} {what}"))).collect();
+        let cut = match chosen.cut_calls {
+            0 => String::new(),
+            count => format!(" ({count} with too many requests to show them all)"),
+        };
+        (!thinned.is_empty()).then(|| {
+            format!(
+                "Single I/Os are thinned to {}: a random sample, and the {SLOWEST} slowest \
+                 whole{cut}. All other plots and figures count everything.",
+                thinned.join(" and ")
+            )
+        })
+    }
+}

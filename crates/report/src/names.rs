@@ -1,0 +1,63 @@
+//! Traced names, made fit to show and stored once each.
+
+use model::{Blame, File, Known, Task, text};
+use rustc_hash::FxHashMap;
+
+const MAX_CHARS: usize = 400;
+
+/// With control characters spelled out, and the middle of a very long name left out.
+pub fn showable(name: &str) -> String {
+    shorten(&text::inert(name), MAX_CHARS)
+}
+
+pub fn shorten(name: &str, most: usize) -> String {
+    let length = name.chars().count();
+    if length <= most {
+        return name.into();
+    }
+    let head = name.chars().take(most / 3);
+    let tail = name.chars().skip(length - most * 2 / 3 + 1);
+    head.chain(['…']).chain(tail).collect()
+}
+
+/// `cat[812]`.
+pub fn who(task: &Task) -> String {
+    (task.pid).map_or_else(|| task.comm.clone(), |pid| format!("{}[{pid}]", task.comm))
+}
+
+/// As in `explain`: journal, metadata and flushes go to the call that needed them, and its file.
+pub fn charged(blame: &Blame) -> (&Known<Task>, &Known<File>) {
+    match (&blame.file, &blame.caller) {
+        (None, Some(_)) => (&blame.caller, &blame.call_file),
+        _ => (&blame.owner, &blame.file),
+    }
+}
+
+#[derive(Default)]
+pub struct Names {
+    indexes: FxHashMap<String, usize>,
+    pub list: Vec<String>,
+}
+
+impl Names {
+    pub fn word(&mut self, name: &str) -> usize {
+        if let Some(&index) = self.indexes.get(name) {
+            return index;
+        }
+        self.indexes.insert(name.into(), self.list.len());
+        self.list.push(showable(name));
+        self.list.len() - 1
+    }
+
+    pub fn task(&mut self, task: &Known<Task>) -> Option<usize> {
+        Some(self.word(&who(task.as_ref()?)))
+    }
+
+    pub fn file(&mut self, file: &Known<File>) -> Option<usize> {
+        let file = file.as_ref()?;
+        Some(match &file.path {
+            Some(path) => self.word(path),
+            None => self.word(&format!("(inode {})", file.inode?.number)),
+        })
+    }
+}

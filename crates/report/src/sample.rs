@@ -1,0 +1,300 @@
+//! The single I/Os that the report shows: all of them if they fit, or else a fair sample and the
+//! slowest. A call and the requests that it caused are kept or dropped together.
+
+use std::rc::Rc;
+
+use model::link::{Account, Served, Split};
+use model::{Bio, Call};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// Of calls, and of requests. So many failed requests are kept as well.
+pub const SLOWEST: usize = 100;
+/// In calls, bios and requests.
+const DISK_BUDGET: usize = 120_000;
+const CACHE_BUDGET: usize = 20_000;
+const SLOWEST_BUDGET: usize = 40_000;
+/// The most that the linker lists for one call.
+const MAX_REQUESTS_OF_A_CALL: usize = 1 << 12;
+const MAX_OPEN_CALLS: usize = 1 << 16;
+
+#[derive(Clone)]
+pub struct KeptCall {
+    pub call: Call,
+    pub split: Option<Split>,
+    /// The ids of requests.
+    pub waited_for: Vec<u64>,
+}
+
+enum Item {
+    Call(Box<KeptCall>),
+    Request(Rc<Served>),
+}
+
+fn weight(served: &Served) -> usize {
+    1 + served.shares.len()
+}
+
+impl Item {
+    fn weight(&self) -> usize {
+        match self {
+            Self::Call(kept) => 1 + kept.waited_for.len() / 8,
+            Self::Request(served) => weight(served),
+        }
+    }
+}
+
+/// SplitMix64's finaliser. Taking every Nth would beat against a periodic workload.
+fn ticket(id: u64) -> u64 {
+    let id = (id ^ id >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let id = (id ^ id >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    id ^ id >> 31
+}
+
+/// Keeps the items whose tickets are below a bar, which it lowers to stay within its budget.
+struct Pool {
+    items: Vec<(u64, Item)>,
+    bar: u64,
+    weight: usize,
+    budget: usize,
+}
+
+impl Pool {
+    fn new(budget: usize) -> Self {
+        Self {
+            items: Vec::new(),
+            bar: u64::MAX,
+            weight: 0,
+            budget,
+        }
+    }
+
+    fn offer(&mut self, ticket: u64, item: impl FnOnce() -> Item) {
+        if ticket < self.bar {
+            let item = item();
+            self.weight += item.weight();
+            self.items.push((ticket, item));
+            self.fit();
+        }
+    }
+
+    fn fit(&mut self) {
+        while self.weight > self.budget {
+            self.bar = self.bar / 4 * 3;
+            self.items.retain(|(ticket, _)| *ticket < self.bar);
+            self.weight = self.items.iter().map(|(_, item)| item.weight()).sum();
+        }
+    }
+}
+
+struct SlowCall {
+    kept: KeptCall,
+    /// Those that it caused or waited for.
+    requests: Vec<Rc<Served>>,
+}
+
+pub struct Sample {
+    /// Requests, and the calls that had to do with any.
+    on_disks: Pool,
+    /// The other calls, which would crowd those out.
+    in_cache: Pool,
+    /// Calls that have caused a bio and not yet ended: since when, and their requests so far.
+    open: FxHashMap<u64, (u64, Vec<Rc<Served>>)>,
+    /// Slowest first, as is the next.
+    slow_calls: Vec<SlowCall>,
+    slow_requests: Vec<Rc<Served>>,
+    slow_call_ids: FxHashSet<u64>,
+    slowest_budget: usize,
+    failed: Vec<Rc<Served>>,
+    /// The calls that caused slow or failed requests.
+    culprits: FxHashMap<u64, KeptCall>,
+    pub calls_seen: u64,
+    pub requests_seen: u64,
+}
+
+impl Default for Sample {
+    fn default() -> Self {
+        Self {
+            on_disks: Pool::new(DISK_BUDGET),
+            in_cache: Pool::new(CACHE_BUDGET),
+            open: FxHashMap::default(),
+            slow_calls: Vec::new(),
+            slow_requests: Vec::new(),
+            slow_call_ids: FxHashSet::default(),
+            slowest_budget: SLOWEST_BUDGET,
+            failed: Vec::new(),
+            culprits: FxHashMap::default(),
+            calls_seen: 0,
+            requests_seen: 0,
+        }
+    }
+}
+
+/// What is shown, each once and in the order of time.
+pub struct Chosen<'a> {
+    pub calls: Vec<&'a KeptCall>,
+    pub requests: Vec<&'a Served>,
+    /// How many of the slowest calls have more requests than there is room for.
+    pub cut_calls: usize,
+}
+
+pub fn first_seen_ns(served: &Served) -> u64 {
+    let request = &served.request;
+    (request.queued_ns.or(request.inserted_ns)).unwrap_or(request.start_ns())
+}
+
+fn latency_ns(served: &Served) -> u64 {
+    (served.request.completed_ns).saturating_sub(first_seen_ns(served))
+}
+
+/// The calls that caused its bios. Each comes once, unless another's bio lies between two of its.
+fn callers(served: &Served) -> impl Iterator<Item = u64> {
+    let mut last = None;
+    let calls = served.shares.iter().filter_map(|it| it.bio.blame.call);
+    calls.filter(move |&call| last.replace(call) != Some(call))
+}
+
+impl Sample {
+    pub fn add_bio(&mut self, bio: &Bio) {
+        let Some(call) = bio.blame.call else { return };
+        // The older half are taken to be calls whose own record was lost or filtered out.
+        if self.open.len() >= MAX_OPEN_CALLS {
+            let mut times: Vec<u64> = self.open.values().map(|open| open.0).collect();
+            let median = *times.select_nth_unstable(MAX_OPEN_CALLS / 2).1;
+            self.open.retain(|_, open| open.0 > median);
+        }
+        self.open.entry(call).or_insert((bio.queued_ns, Vec::new()));
+    }
+
+    pub fn add_request(&mut self, served: Rc<Served>) {
+        self.requests_seen += 1;
+        for call in callers(&served) {
+            let requests = match self.open.get_mut(&call) {
+                Some((_, requests)) => Some(requests),
+                // Readahead outlasts the call that set it off.
+                None if self.slow_call_ids.contains(&call) => (self.slow_calls.iter_mut())
+                    .find(|slow| slow.kept.call.id == call)
+                    .map(|slow| &mut slow.requests),
+                None => None,
+            };
+            if let Some(requests) = requests.filter(|it| it.len() < MAX_REQUESTS_OF_A_CALL) {
+                requests.push(served.clone());
+            }
+        }
+        if served.request.error != 0 && self.failed.len() < SLOWEST {
+            self.failed.push(served.clone());
+        }
+        if self.is_slow(&served) {
+            let own_ns = latency_ns(&served);
+            let rank = (self.slow_requests).partition_point(|it| latency_ns(it) >= own_ns);
+            self.slow_requests.insert(rank, served.clone());
+            self.slow_requests.truncate(SLOWEST);
+        }
+        let best = callers(&served).map(ticket).min();
+        let ticket = best.unwrap_or(ticket(served.request.id ^ 1 << 63));
+        self.on_disks.offer(ticket, || Item::Request(served));
+    }
+
+    fn is_slow(&self, served: &Served) -> bool {
+        let last = self.slow_requests.get(SLOWEST - 1);
+        last.is_none_or(|last| latency_ns(served) >= latency_ns(last))
+    }
+
+    pub fn add_call(&mut self, call: Call, account: Account) {
+        self.calls_seen += 1;
+        let caused = self.open.remove(&call.id).map(|open| open.1);
+        let keep = || KeptCall {
+            call: call.clone(),
+            split: account.split,
+            waited_for: (account.waited_for.iter().map(|it| it.request.id)).collect(),
+        };
+        let pool = if caused.is_some() || !account.waited_for.is_empty() {
+            &mut self.on_disks
+        } else {
+            &mut self.in_cache
+        };
+        pool.offer(ticket(call.id), || Item::Call(Box::new(keep())));
+
+        let mut requests = caused.unwrap_or_default();
+        if (requests.iter()).any(|it| it.request.error != 0 || self.is_slow(it)) {
+            self.add_culprit(keep());
+        }
+        let last = self.slow_calls.get(SLOWEST - 1);
+        if call.latency_ns > last.and_then(|last| last.kept.call.latency_ns) {
+            let is_slower = |slow: &SlowCall| slow.kept.call.latency_ns >= call.latency_ns;
+            let rank = self.slow_calls.partition_point(is_slower);
+            requests.extend(account.waited_for.iter().cloned());
+            let kept = keep();
+            self.slow_call_ids.insert(call.id);
+            self.slow_calls.insert(rank, SlowCall { kept, requests });
+            for dropped in self
+                .slow_calls
+                .split_off(SLOWEST.min(self.slow_calls.len()))
+            {
+                self.slow_call_ids.remove(&dropped.kept.call.id);
+            }
+        }
+    }
+
+    fn pinned_requests(&self) -> impl Iterator<Item = &Served> {
+        self.slow_requests
+            .iter()
+            .chain(&self.failed)
+            .map(|it| &**it)
+    }
+
+    fn add_culprit(&mut self, kept: KeptCall) {
+        self.culprits.insert(kept.call.id, kept);
+        if self.culprits.len() > 40 * SLOWEST {
+            let wanted = self.pinned_requests().flat_map(|it| callers(it).take(8));
+            let wanted: FxHashSet<u64> = wanted.collect();
+            self.culprits.retain(|id, _| wanted.contains(id));
+        }
+    }
+
+    pub fn halve(&mut self) {
+        for pool in [&mut self.on_disks, &mut self.in_cache] {
+            pool.budget = pool.weight / 2;
+            pool.fit();
+        }
+        self.slowest_budget /= 2;
+    }
+
+    pub fn choose(&self) -> Chosen<'_> {
+        let mut calls = FxHashMap::<u64, &KeptCall>::default();
+        let mut requests = FxHashMap::<u64, &Served>::default();
+        for (_, item) in self.on_disks.items.iter().chain(&self.in_cache.items) {
+            match item {
+                Item::Call(kept) => _ = calls.insert(kept.call.id, kept),
+                Item::Request(served) => _ = requests.insert(served.request.id, served),
+            }
+        }
+        let (mut room, mut cut_calls) = (self.slowest_budget, 0);
+        let mut admit = |served| {
+            let served: &Served = served;
+            if !requests.contains_key(&served.request.id) {
+                room = room.checked_sub(weight(served))?;
+                requests.insert(served.request.id, served);
+            }
+            Some(())
+        };
+        for slow in &self.slow_calls {
+            calls.insert(slow.kept.call.id, &slow.kept);
+            let fits = slow.requests.iter().all(|it| admit(&**it).is_some());
+            let overflowed = slow.kept.waited_for.len() >= MAX_REQUESTS_OF_A_CALL;
+            cut_calls += usize::from(!fits || (overflowed && self.on_disks.bar < u64::MAX));
+        }
+        for served in self.pinned_requests() {
+            admit(served);
+            let culprits = callers(served).filter_map(|call| self.culprits.get(&call));
+            calls.extend(culprits.map(|kept| (kept.call.id, kept)));
+        }
+        let mut chosen = Chosen {
+            calls: calls.into_values().collect(),
+            requests: requests.into_values().collect(),
+            cut_calls,
+        };
+        (chosen.calls).sort_unstable_by_key(|kept| (kept.call.start_ns, kept.call.id));
+        (chosen.requests).sort_unstable_by_key(|it| (first_seen_ns(it), it.request.id));
+        chosen
+    }
+}

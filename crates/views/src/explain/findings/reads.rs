@@ -1,0 +1,181 @@
+//! Findings in what the disks read: too much, more than once, or from all over the disk.
+
+use std::collections::BTreeMap;
+
+use model::units::{bytes, counted};
+use model::{Bio, BlameFlags, Inode, Loss};
+use rustc_hash::FxHashMap;
+
+use super::signs::{fills_cache, prorate};
+use super::{Finding, Kind, Program, Toll};
+use crate::explain::story::percent;
+use crate::explain::totals::Row;
+
+const WASTED_READAHEAD: Kind = ("wasted_readahead", "Wasted readahead");
+const REREADS: Kind = ("rereads", "Read again after falling out of the cache");
+const FRAGMENTED: Kind = ("fragmented", "A fragmented file read in order");
+
+const MIN_WASTED_BYTES: u64 = 2 << 20;
+/// Reading only the head of a file always leaves a little.
+const MIN_WASTED_BYTES_OF_A_FILE: u64 = 256 << 10;
+const MIN_REFETCHED_BYTES: u64 = 4 << 20;
+const MIN_JUMPS: u64 = 64;
+const MAX_PIECE_BYTES: u64 = 256 << 10;
+const MAX_RANGES: usize = 1 << 18;
+
+/// The parts of files that have been brought into the cache.
+#[derive(Default)]
+pub struct Fetches {
+    /// From a file and an offset to where the range ends. Ranges neither overlap nor touch.
+    ranges: BTreeMap<(Inode, u64), u64>,
+}
+
+impl Fetches {
+    /// How many of its bytes were fetched before.
+    pub fn note(&mut self, bio: &Bio) -> u64 {
+        let blame = &bio.blame;
+        if !fills_cache(blame) || blame.flags.contains(BlameFlags::BELOW) {
+            return 0;
+        }
+        let inode = blame.file.as_ref().and_then(|file| file.inode);
+        inode.zip(blame.offset).map_or(0, |(inode, start)| {
+            self.insert(inode, start, start.saturating_add(bio.extent.bytes))
+        })
+    }
+
+    fn insert(&mut self, inode: Inode, start: u64, end: u64) -> u64 {
+        let (mut low, mut high, mut again) = (start, end, 0);
+        while let Some((&(_, from), &to)) = self.ranges.range((inode, 0)..=(inode, end)).next_back()
+            && to >= start
+        {
+            self.ranges.remove(&(inode, from));
+            again += to.min(end) - from.max(start);
+            (low, high) = (low.min(from), high.max(to));
+        }
+        // Forgetting can only make the count too low.
+        if self.ranges.len() >= MAX_RANGES {
+            let mut keep = false;
+            self.ranges.retain(|_, _| {
+                keep = !keep;
+                keep
+            });
+        }
+        self.ranges.insert((inode, low), high);
+        again
+    }
+}
+
+/// Of one file, by all processes: one may read what another's readahead fetched.
+#[derive(Default)]
+struct Use {
+    fetched: u64,
+    used: u64,
+    hidden: bool,
+}
+
+fn inode(row: &Row) -> Option<Inode> {
+    row.file.as_ref()?.inode
+}
+
+pub fn find(programs: &[Program], loss: &Loss, findings: &mut Vec<Finding>) {
+    let mut uses = FxHashMap::<Inode, Use>::default();
+    for row in programs.iter().flat_map(|program| &program.rows) {
+        if let Some(inode) = inode(row) {
+            let all = uses.entry(inode).or_default();
+            all.fetched = all.fetched.saturating_add(row.signs.fetched);
+            all.used = all.used.saturating_add(row.signs.used);
+            all.hidden |= row.signs.use_is_hidden;
+        }
+    }
+    for program in programs {
+        // A read whose record was lost would pass for waste.
+        if loss.dropped + loss.untracked + loss.damaged_frames == 0 {
+            findings.extend(wasted_readahead(program, &uses));
+        }
+        findings.extend(rereads(program));
+        findings.extend(fragmented(program));
+    }
+}
+
+/// The part of a row's reading that so many of its bytes stand for.
+fn part_of_reads(row: &Row, bytes: u64) -> Toll {
+    let reads = &row.signs.data_reads;
+    Toll {
+        bytes,
+        ns: prorate(reads.ns, bytes, reads.bytes),
+        ..reads.clone()
+    }
+}
+
+fn wasted_readahead(program: &Program, uses: &FxHashMap<Inode, Use>) -> Option<Finding> {
+    let suspects = program.suspects(|row| {
+        let all = uses.get(&inode(row)?).filter(|all| !all.hidden)?;
+        let unused = all.fetched.saturating_sub(all.used);
+        let own = prorate(unused, row.signs.fetched, all.fetched);
+        (unused >= MIN_WASTED_BYTES_OF_A_FILE.max(all.fetched / 2) && own > 0)
+            .then(|| part_of_reads(row, own))
+    })?;
+    let (wasted, fetched) = (suspects.toll.bytes, suspects.sum(|row| row.signs.fetched));
+    let evidence = format!(
+        "Its reads brought {} into the cache, and no call read {} of that ({}).",
+        bytes(fetched),
+        bytes(wasted),
+        percent(wasted, fetched)
+    );
+    let advice = "posix_fadvise with POSIX_FADV_RANDOM, one read for each record, or a lower \
+                  read_ahead_kb on the disk.";
+    (wasted >= MIN_WASTED_BYTES).then(|| suspects.finding(WASTED_READAHEAD, evidence, advice))
+}
+
+fn rereads(program: &Program) -> Option<Finding> {
+    let suspects = program.suspects(|row| {
+        let again = &row.signs.refetched;
+        Some(Toll {
+            ns: part_of_reads(row, again.bytes).ns,
+            ..again.clone()
+        })
+    })?;
+    let (again, read) = (suspects.toll.bytes, program.traffic.disk_read);
+    let evidence = format!(
+        "Of the {} that disks read for it, {} ({}) had been in the cache earlier in the trace.",
+        bytes(read),
+        bytes(again),
+        percent(again, read)
+    );
+    let advice = "give it more memory (see its cgroup's limit), make fewer passes over the data, \
+                  or find what evicts it with `iotrail cachestat -Pf`.";
+    (again >= MIN_REFETCHED_BYTES.max(read / 5))
+        .then(|| suspects.finding(REREADS, evidence, advice))
+}
+
+fn fragmented(program: &Program) -> Option<Finding> {
+    let suspects = program.suspects(|row| {
+        let (in_order, jumps) = (&row.signs.in_order, row.signs.jumps);
+        let is_fragmented = jumps >= MIN_JUMPS
+            && in_order.bytes / jumps <= MAX_PIECE_BYTES
+            && in_order.bytes >= row.traffic.disk_read / 2;
+        is_fragmented.then(|| Toll {
+            count: jumps,
+            ns: prorate(part_of_reads(row, in_order.bytes).ns, jumps, in_order.count),
+            ..in_order.clone()
+        })
+    })?;
+    let toll = &suspects.toll;
+    let evidence = format!(
+        "Reading {} in order took {} across the disk, one for every {}.",
+        bytes(toll.bytes),
+        counted(toll.count, "jump"),
+        bytes(toll.mean_bytes())
+    );
+    let advice = "defragment it (e4defrag, xfs_fsr, btrfs filesystem defragment) or copy it, and \
+                  have its writer call fallocate first.";
+    Some(suspects.finding(FRAGMENTED, evidence, advice))
+}
+
+#[test]
+fn only_bytes_that_were_fetched_before_count() {
+    let mut fetches = Fetches::default();
+    let ranges = [(0, 10), (10, 20), (30, 40), (5, 35), (0, 50), (60, 70)];
+    let again = ranges.map(|(start, end)| fetches.insert(Inode::default(), start, end));
+    assert_eq!((again, fetches.ranges.len()), ([0, 0, 0, 20, 40, 0], 2));
+}
