@@ -234,6 +234,9 @@ impl Live {
     /// Appends a batch of the records from before `until_ns`.
     fn drain(&mut self, until_ns: u64, records: &mut Vec<Record>) {
         let decoder = &mut self.decoder;
+        if !self.behind {
+            decoder.names.disks.doubt();
+        }
         let until = decoder.origin_ns.saturating_add(until_ns);
         let reached = self
             .rings

@@ -5,7 +5,7 @@ use model::Result;
 
 use crate::cli::with_options;
 use crate::report;
-use crate::{doctor, options, record};
+use crate::{completions, doctor, manual, options, record};
 
 pub struct Action {
     pub name: &'static str,
@@ -37,4 +37,6 @@ pub const ACTIONS: &[Action] = &[
     action!(RECORDINGS, record, "Save a recording, for any view to read later"),
     action!(RECORDINGS, report, "Write one HTML file with findings and plots, or the plots as SVG"),
     action!(SET_UP, doctor, "What works on this kernel, and the remedies"),
+    action!(SET_UP, completions, "Print a completion script for a shell"),
+    action!(SET_UP, manual, "Write the man pages into a directory"),
 ];

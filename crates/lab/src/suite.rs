@@ -47,12 +47,16 @@ mod alignment;
 mod caches;
 mod containers;
 mod devices;
+mod faults;
 mod files;
 mod findings;
+mod flight;
 mod fstools;
 mod functions;
 mod loss;
 mod owner;
+mod packages;
+mod privileges;
 mod programs;
 mod reads;
 mod recording;
@@ -69,6 +73,9 @@ const TOPICS: &[(&str, &[Test])] = &[
     ("reads", reads::TESTS),
     ("requests", requests::TESTS),
     ("recording", recording::TESTS),
+    ("flight", flight::TESTS),
+    ("privileges", privileges::TESTS),
+    ("packages", packages::TESTS),
     ("running", running::TESTS),
     ("loss", loss::TESTS),
     ("owner", owner::TESTS),
@@ -85,6 +92,7 @@ const TOPICS: &[(&str, &[Test])] = &[
     ("caches", caches::TESTS),
     ("functions", functions::TESTS),
     ("alignment", alignment::TESTS),
+    ("faults", faults::TESTS),
     ("startup", startup::TESTS),
 ];
 

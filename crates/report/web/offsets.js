@@ -15,6 +15,8 @@ import { binaryStep, multiples, showBytes } from "./units.js";
  */
 
 const DOT = 2.5;
+/** So few would be hard to find at that size. */
+const FEW_DOTS = 500;
 /** How far from a dot a click may land, in pixels. */
 const DOT_REACH = 7;
 
@@ -50,10 +52,10 @@ function paintDots(frame, all) {
   pen.globalAlpha = view.chosen ? 0.4 : 0.9;
   for (const [colour, pixels] of [...colours.entries()].sort((a, b) => b[1].size - a[1].size)) {
     pen.fillStyle = ink.series[colour];
-    for (const dot of pixels.values()) paint(dot, DOT);
+    for (const dot of pixels.values()) paint(dot, dots.length < FEW_DOTS ? 1.6 * DOT : DOT);
   }
   Object.assign(pen, { globalAlpha: 1, fillStyle: ink.text });
-  for (const dot of dots) if (view.lit.has(dot.item)) paint(dot, 2 * DOT);
+  for (const dot of dots) if (view.lit.has(dot.item)) paint(dot, 2.4 * DOT);
   return (x, pointerY) => {
     /** @type {Item | undefined} */
     let item;

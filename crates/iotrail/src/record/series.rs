@@ -78,7 +78,7 @@ impl Series {
             }
         }
         while self.made.len() > self.keep {
-            let _ = self.made.pop_front().map(fs::remove_file);
+            let _ = self.made.pop_front().map(|path| files::remove(&path));
         }
         Ok(())
     }
@@ -134,7 +134,7 @@ impl Series {
 
     fn remove_newest(&mut self) {
         if self.target != Target::Stream {
-            let _ = self.made.pop_back().map(fs::remove_file);
+            let _ = self.made.pop_back().map(|path| files::remove(&path));
         }
     }
 

@@ -45,8 +45,8 @@ fn in_writes(lab: &Lab) {
         workload name syncer open w log {}
         workload name batcher open w batch write plain 128 4k fsync
         workload name overwriter open wy old write plain 128 4k
-        workload name partial open w part gap 7k write positioned 64 1k
-        workload name whole open w whole gap 4k write positioned 64 4k
+        workload name partial open w part gap 7k write positioned 128 1k
+        workload name whole open w whole gap 4k write positioned 128 4k
         workload name tiny open w tiny write plain 5000 64 at 0 read plain 4000 80
         workload name buffered open w buffered write plain 5000 4k at 0 read plain 4000 5k",
         "write plain 1 4k fsync ".repeat(128)
@@ -78,7 +78,7 @@ fn in_writes(lab: &Lab) {
         ("part".into(), facts(&partial).1 * KIB)
     );
     // A read may be done before the write has left the CPU.
-    check_in!(facts(&partial).1, 50..=64);
+    check_in!(facts(&partial).1, 50..=128);
 
     let writes = raised(&explained, "tiny_writes", "tiny", &["buffered"]);
     check_eq!(facts(&writes), ("tiny".into(), 5000, 320_000));

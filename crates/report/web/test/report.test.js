@@ -144,7 +144,9 @@ pageTest(
     await page.selectOption("#controls select", "file");
     await drawn(page);
     assert.match(await text(page, "#legend"), /\/mnt\/data\/cold/);
-    assert.notEqual((await pictures(page))[2], before[2]);
+    const [, , all] = await pictures(page);
+    await press(page, "#legend button:has-text('/cold')");
+    assert.ok((await pictures(page))[2] !== all);
   },
 );
 

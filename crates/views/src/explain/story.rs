@@ -85,7 +85,9 @@ pub fn tell(
     for sentence in headline(&traffic, info) {
         out.line(&sentence)?;
     }
-    time_split(&calls, elapsed_ns, out)?;
+    if info.layers.calls {
+        time_split(&calls, elapsed_ns, out)?;
+    }
     files(totals, &traffic, top, out)?;
     operations(totals, &calls, top, out)?;
     disks(totals, out)?;
@@ -145,14 +147,17 @@ fn headline(traffic: &Traffic, info: &Info) -> Vec<String> {
         };
         lines.push(format!("{by_calls}Disks read {at_disks}."));
         let unasked = traffic.disk_read.saturating_sub(traffic.from_disk);
-        if share(unasked, traffic.disk_read) > 0.25 {
+        if info.layers.calls && share(unasked, traffic.disk_read) > 0.25 {
             lines.push(format!("No call read {} of that: it was for mapped files, partial writes or unused readahead.", bytes(unasked)));
         }
     }
     if traffic.written + traffic.disk_written + traffic.journal + traffic.metadata_written > 0 {
+        let by_calls = match info.layers.calls {
+            true => format!("Calls wrote {}. ", bytes(traffic.written)),
+            false => String::new(),
+        };
         lines.push(format!(
-            "Calls wrote {}. Disks wrote {}.",
-            bytes(traffic.written),
+            "{by_calls}Disks wrote {}.",
             physical(traffic.written, &traffic.written_parts())
         ));
     }
@@ -167,7 +172,9 @@ fn headline(traffic: &Traffic, info: &Info) -> Vec<String> {
     } else if traffic.written > 0 && !info.command.is_empty() {
         lines.push("No page that it dirtied is still dirty.".into());
     }
-    if traffic.data() > 0 {
+    if !info.layers.calls {
+        lines.push("This trace has no calls, so it shows only the block layer.".into());
+    } else if traffic.data() > 0 {
         lines.push(format!(
             "{} of the data at the disks is attributed to a process and a file.",
             percent(traffic.attributed, traffic.data())
@@ -233,7 +240,7 @@ fn files(totals: &Totals, all: &Traffic, top: usize, out: &mut dyn Output) -> io
             some(sum.disk_read),
             some(sum.disk_written),
             some(overhead),
-            sum.bios,
+            (!totals.lacks_bios).then_some(sum.bios),
             sum.requests,
             group.files()
         ];

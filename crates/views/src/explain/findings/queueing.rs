@@ -22,6 +22,8 @@ const MAX_RECENT: usize = 256;
 const MAX_ENTRIES: usize = 1 << 10;
 /// How many times a process's own load another's must be, to stand in its way.
 const HEAVIER: u64 = 4;
+/// Processes that are told apart ahead of one request.
+const MAX_AHEAD: usize = 8;
 const MIN_BYTES_AHEAD: u64 = 256 << 10;
 const MIN_REQUESTS: u64 = 10;
 
@@ -151,7 +153,11 @@ impl Queue {
         }
         // With one user, as is usual, there is nothing to look back over.
         let is_shared = self.shared_until_ns > span.start;
-        let mut ahead = is_shared.then(|| self.ahead(request)).unwrap_or_default();
+        let ahead = if is_shared {
+            self.ahead(request)
+        } else {
+            Vec::new()
+        };
         if self.recent.len() == MAX_RECENT {
             self.recent.pop_front();
         }
@@ -175,8 +181,10 @@ impl Queue {
         let latency_ns = span.end.saturating_sub(span.start);
         user.requests.add_request(request);
         user.latency_ns = user.latency_ns.saturating_add(latency_ns);
-        let mine = ahead.remove(&own).unwrap_or_default();
-        let Some((other, theirs)) = ahead.into_iter().max_by_key(|(_, it)| it.bytes) else {
+        let mine = ahead.iter().find(|(process, _)| *process == own);
+        let mine = mine.map_or(Ahead::default(), |(_, mine)| *mine);
+        let others = ahead.into_iter().filter(|(process, _)| *process != own);
+        let Some((other, theirs)) = others.max_by_key(|(_, it)| it.bytes) else {
             return user.alone.add(size, span, latency_ns);
         };
         let my_bytes = mine.bytes.saturating_add(size);
@@ -195,12 +203,23 @@ impl Queue {
     }
 
     /// What was issued before this request, and was not yet done when it was queued.
-    fn ahead(&self, request: &Request) -> BTreeMap<Process, Ahead> {
-        let mut ahead = BTreeMap::<_, Ahead>::new();
+    fn ahead(&self, request: &Request) -> Vec<(Process, Ahead)> {
+        let mut ahead = Vec::<(Process, Ahead)>::new();
         let queued_ns = lifetime(request).start;
         let meanwhile = (self.recent.iter().rev()).take_while(|it| it.completed_ns > queued_ns);
         for done in meanwhile.filter(|done| done.issued_ns <= request.start_ns()) {
-            let sum = ahead.entry(done.process).or_default();
+            let known = ahead
+                .iter()
+                .position(|(process, _)| *process == done.process);
+            if known.is_none() {
+                // Among so many, no one process is to blame.
+                if ahead.len() == MAX_AHEAD {
+                    break;
+                }
+                ahead.push((done.process, Ahead::default()));
+            }
+            let last = ahead.len() - 1;
+            let (_, sum) = &mut ahead[known.unwrap_or(last)];
             sum.requests += 1;
             sum.bytes = sum.bytes.saturating_add(done.bytes);
             sum.until_ns = sum.until_ns.max(done.completed_ns);
