@@ -121,7 +121,8 @@ impl Report {
         }
         let counts = self.loss.counts().into_iter().filter(|loss| loss.1 > 0);
         warnings.extend(counts.map(|(key, count, what)| format!("{key}={count}: {what}.")));
-        if !self.info.layers.calls {
+        // An imported trace says so itself.
+        if !self.info.layers.calls && self.info.missing.is_empty() {
             warnings.push("This trace has no calls, so it shows only the block layer.".into());
         }
         let missing = self.info.missing.iter().take(20);

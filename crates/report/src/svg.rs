@@ -22,7 +22,7 @@ const COLOURS: [&str; 7] = [
     "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#8b949e",
 ];
 const HEAT: [&str; 7] = [
-    "#c7e9b4", "#7fcdbb", "#41b6c4", "#1d91c0", "#225ea8", "#253494", "#081d58",
+    "#a3d9a5", "#6cc6b6", "#3aaec4", "#1d91c0", "#225ea8", "#253494", "#081d58",
 ];
 const KINDS: [(Kind, &str); 4] = [
     (Kind::Read, "read"),

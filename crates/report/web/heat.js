@@ -71,7 +71,7 @@ export function heatMap() {
       const width = Math.round(frame.x(start + columns.width)) - left;
       frame.pen.fillStyle =
         ink.heat[Math.round(((ink.heat.length - 1) * Math.log(count)) / Math.log(peak))];
-      frame.pen.fillRect(left, top, width, Math.max(1, Math.round(y(bucket)) - top));
+      frame.pen.fillRect(left, top, width, Math.max(2, Math.round(y(bucket)) - top));
     });
     return (x, pointerY) => {
       const at = columns.at(frame.timeAt(x));

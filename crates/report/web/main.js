@@ -1,6 +1,6 @@
 // Puts the page together.
 
-import { groups, REST, setTheme } from "./colours.js";
+import { colourOf, groups, REST, setTheme } from "./colours.js";
 import { about, calls, diskNames, requests } from "./data.js";
 import { showDetails } from "./details.js";
 import { button, byId, chooser, swatch } from "./dom.js";
@@ -8,17 +8,7 @@ import { heatMap } from "./heat.js";
 import { diskOffsets, fileOffsets } from "./offsets.js";
 import { ratePlots } from "./series.js";
 import { showFlame, showHistograms } from "./shapes.js";
-import {
-  choose,
-  onChange,
-  onChangeOf,
-  panBy,
-  repaint,
-  update,
-  view,
-  zoomBy,
-  zoomTo,
-} from "./state.js";
+import { choose, onChange, onChangeOf, panBy, update, view, zoomBy, zoomTo } from "./state.js";
 import { showSummary } from "./summary.js";
 import { showTables } from "./tables.js";
 import { timeline } from "./timeline.js";
@@ -80,7 +70,8 @@ function showLegend() {
   let entries = [];
   onChangeOf("colourBy", () => {
     const { labels } = groups[view.colourBy];
-    entries = [...labels, "others"].map((label, index) => {
+    const hasRest = [calls, requests].some((items) => items.some((it) => colourOf(it) === REST));
+    entries = [...labels, ...(hasRest ? ["others"] : [])].map((label, index) => {
       const colour = index < labels.length ? index : REST;
       const short = label.length > LABEL_CHARS ? `…${label.slice(1 - LABEL_CHARS)}` : label;
       const entry = button(
@@ -122,4 +113,3 @@ showHistograms();
 showFlame();
 showTables();
 setTheme(prefersDark.matches);
-repaint();

@@ -42,7 +42,7 @@ export function onChangeOf(setting, paint) {
   });
 }
 
-export function repaint() {
+function repaint() {
   isRepaintDue = false;
   for (const paint of painters) paint();
 }

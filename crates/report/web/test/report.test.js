@@ -247,7 +247,7 @@ pageTest(
   async (page) => {
     assert.match(await text(page, "#warnings"), /no calls/);
     assert.match(await text(page, "#tiles"), /^Read\s+2.93 MiB\s+in 750 requests/);
-    assert.match(await text(page, "#findings"), /Latency outliers.*1 of 750/s);
+    assert.match(await text(page, "#findings"), /Latency outliers.*1 of 1000 requests/s);
     assert.deepEqual(
       await plotIds(page),
       PLOTS.filter((id) => id !== "file-offset"),

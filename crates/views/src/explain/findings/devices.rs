@@ -73,7 +73,9 @@ impl Devices {
 
     pub fn find(&self, findings: &mut Vec<Finding>) {
         findings.extend(self.failures.values().map(|(it, toll)| errors(it, toll)));
-        findings.extend(self.classes.values().filter_map(outliers));
+        let classes: Vec<_> = self.classes.iter().collect();
+        let disks = classes.chunk_by(|(a, _), (b, _)| a.0 == b.0);
+        findings.extend(disks.filter_map(|disk| outliers(disk.iter().map(|(_, class)| *class))));
     }
 }
 
@@ -115,30 +117,41 @@ fn errors(first: &Request, toll: &Toll) -> Finding {
     }
 }
 
-fn outliers(class: &Class) -> Option<Finding> {
-    let (all, median_ns) = (class.device_ns.count(), class.device_ns.percentile(50.0)?);
-    let least_ns = MIN_OUTLIER_NS.max(median_ns.saturating_mul(TIMES_THE_MEDIAN));
-    let mut slow: Vec<_> = class.slow.iter().collect();
-    slow.retain(|request| request.device_ns() >= Some(least_ns));
-    slow.sort_by_key(|request| request.completed_ns);
-    let worst = *slow.iter().max_by_key(|request| request.device_ns())?;
+impl Class {
+    /// Its median, and the least that an outlier takes.
+    fn limits_ns(&self) -> Option<(u64, u64)> {
+        let median_ns = self.device_ns.percentile(50.0)?;
+        let least_ns = MIN_OUTLIER_NS.max(median_ns.saturating_mul(TIMES_THE_MEDIAN));
+        (self.device_ns.count() >= MIN_REQUESTS).then_some((median_ns, least_ns))
+    }
+}
+
+/// One finding for all the classes of a disk, since one stall holds up every kind of request.
+fn outliers<'a>(classes: impl Iterator<Item = &'a Class>) -> Option<Finding> {
+    let (mut all, mut slow, mut is_whole) = (0, Vec::new(), true);
+    for class in classes {
+        all += class.device_ns.count();
+        if let Some((median_ns, least_ns)) = class.limits_ns() {
+            let outliers = class.slow.iter().filter(|it| it.device_ns() >= Some(least_ns));
+            slow.extend(outliers.map(|request| (request, median_ns)));
+            is_whole &= class.dropped_ns < least_ns;
+        }
+    }
+    slow.sort_by_key(|(request, _)| request.completed_ns);
+    let &(worst, median_ns) = slow.iter().max_by_key(|(request, _)| request.device_ns())?;
     let mut toll = Toll::default();
-    slow.iter().for_each(|request| toll.add_request(request));
+    slow.iter().for_each(|(request, _)| toll.add_request(request));
     let evidence = format!(
-        "{}{} of {all} like requests took over {} in the device, against a median of {}. The \
-         worst, {}, took {}.",
-        if class.dropped_ns >= least_ns {
-            "At least "
-        } else {
-            ""
-        },
+        "{}{} of {all} requests took over {} in the device, and {TIMES_THE_MEDIAN} times the usual. \
+         The worst, {}, took {} against a median of {}.",
+        if is_whole { "" } else { "At least " },
         toll.count,
-        time(least_ns),
-        time(median_ns),
+        time(MIN_OUTLIER_NS),
         describe(worst),
-        time(worst.device_ns()?)
+        time(worst.device_ns()?),
+        time(median_ns),
     );
-    (all >= MIN_REQUESTS).then(|| Finding {
+    Some(Finding {
         evidence,
         advice: "see what else the disk did then with `iotrail biosnoop -Q`. If nothing, suspect \
                  the device: garbage collection, retries, or a cloud volume's limit."
