@@ -1,5 +1,6 @@
 //! Recording for a long time: the window, its triggers, rotation, and the output's own I/O.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::thread::sleep;
 use std::time::Duration;
@@ -10,7 +11,7 @@ use super::{KIB, MS};
 use crate::lab::{Lab, wait_until};
 use crate::rows::Rows;
 
-tests!(; host: a_signal_saves_the_window, a_trigger_saves_the_window, rotation_loses_nothing,
+tests!(; host: a_signal_saves_the_window, a_trigger_saves_the_window, no_trigger_is_missed, rotation_loses_nothing,
     a_stalled_output_is_counted_loss, its_own_output_is_not_traced);
 
 #[track_caller]
@@ -91,6 +92,19 @@ fn a_trigger_saves_the_window(lab: &Lab) {
     );
 }
 
+fn no_trigger_is_missed(lab: &Lab) {
+    let steps = " read positioned 700 1 fsync".repeat(60);
+    lab.sh(&format!(
+        "mkdir out; iotrail record -o out/r.iotrail --last 30s --max-size 64k --trigger 'fsync>1ns' \
+        -- workload open w file write plain 1 4k wrap 4k {steps}"
+    ));
+    let files = lab.sh("ls out/*");
+    check_in!(files.lines().count(), 2..);
+    let starts = |file| lab.replay("syncsnoop", file).of("call").numbers("start_ns");
+    let seen: BTreeSet<u64> = files.lines().flat_map(starts).collect();
+    check_eq!(seen.len(), 60);
+}
+
 fn rotation_loses_nothing(lab: &Lab) {
     let disk = lab.disk();
     let work = format!("--disk {disk} -- workload open rd {disk} read plain 15000 4k");
@@ -109,7 +123,10 @@ fn rotation_loses_nothing(lab: &Lab) {
         // Only the one read that spans two files lacks a part.
         check_in!(sizes.lost("unlinked"), 0..=1, file);
         requests += sizes.of("histogram").sum("count");
-        calls += lab.replay("filetop -a", file).of("file").sum("reads");
+        calls += lab
+            .replay(&format!("scread --path {disk}"), file)
+            .of("file")
+            .sum("count");
     }
     check_eq!((calls, requests), (15000, 15000));
 
@@ -131,7 +148,8 @@ fn a_stalled_output_is_counted_loss(lab: &Lab) {
         "ready",
     );
     let tracer = lab.tracer(&format!(
-        "record -o {path} --disk {disk} --buffer-size 256k"
+        "record -o {path} --disk {disk} --pid {} --buffer-size 256k",
+        reader.pid()
     ));
     let own_kib = format!(
         "awk '/^RssAnon/ {{ print $2 }}' /proc/{}/status",
