@@ -145,6 +145,16 @@ pub struct Blame {
     pub stack: Known<Stack>,
 }
 
+impl Blame {
+    /// Whose account it goes to. Journal, metadata and flushes go to the call that needed them.
+    pub fn charged(&self) -> (&Known<Task>, &Known<File>) {
+        match (&self.file, &self.caller) {
+            (None, Some(_)) => (&self.caller, &self.call_file),
+            _ => (&self.owner, &self.file),
+        }
+    }
+}
+
 /// An operation on a range of a disk.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Extent {

@@ -16,10 +16,11 @@ const MAX_SHOWN: usize = 1 << 12;
 
 /// Time from queueing to completion, requests and bytes.
 type Weights = [u64; 3];
+type Sender = (Known<Task>, Rc<Stack>, Weights);
 
 pub struct Flame {
     /// By the addresses of the task and the stack, which the value keeps from being reused.
-    stacks: FxHashMap<(usize, usize), (Known<Task>, Rc<Stack>, Weights)>,
+    stacks: FxHashMap<(usize, usize), Sender>,
     /// Requests with no stack, or with one that did not fit.
     rest: Weights,
     shown: usize,

@@ -1,6 +1,6 @@
 //! Traced names, made fit to show and stored once each.
 
-use model::{Blame, File, Known, Task, text};
+use model::{File, Known, Task, text};
 use rustc_hash::FxHashMap;
 
 const MAX_CHARS: usize = 400;
@@ -23,14 +23,6 @@ pub fn shorten(name: &str, most: usize) -> String {
 /// `cat[812]`.
 pub fn who(task: &Task) -> String {
     (task.pid).map_or_else(|| task.comm.clone(), |pid| format!("{}[{pid}]", task.comm))
-}
-
-/// As in `explain`: journal, metadata and flushes go to the call that needed them, and its file.
-pub fn charged(blame: &Blame) -> (&Known<Task>, &Known<File>) {
-    match (&blame.file, &blame.caller) {
-        (None, Some(_)) => (&blame.caller, &blame.call_file),
-        _ => (&blame.owner, &blame.file),
-    }
 }
 
 #[derive(Default)]

@@ -1,6 +1,7 @@
 //! The single I/Os that the report shows: all of them if they fit, or else a fair sample and the
 //! slowest. A call and the requests that it caused are kept or dropped together.
 
+use std::collections::hash_map::Entry;
 use std::rc::Rc;
 
 use model::link::{Account, Served, Split};
@@ -271,9 +272,9 @@ impl Sample {
         let (mut room, mut cut_calls) = (self.slowest_budget, 0);
         let mut admit = |served| {
             let served: &Served = served;
-            if !requests.contains_key(&served.request.id) {
+            if let Entry::Vacant(place) = requests.entry(served.request.id) {
                 room = room.checked_sub(weight(served))?;
-                requests.insert(served.request.id, served);
+                place.insert(served);
             }
             Some(())
         };

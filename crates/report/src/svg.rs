@@ -7,7 +7,7 @@ use model::{BlameFlags, CallOp, SECTOR_BYTES};
 
 use crate::Report;
 use crate::grid::{Cell, Grid};
-use crate::names::{charged, showable, who};
+use crate::names::{showable, who};
 use crate::plots::{BUCKETS_PER_OCTAVE, Kind, area, lane_and_bucket};
 use crate::sample::Chosen;
 
@@ -211,7 +211,7 @@ impl Report {
                 && extent.bytes > 0
                 && !request.blame.flags.contains(BlameFlags::BELOW)
             {
-                let owner = charged(&request.blame).0.as_deref().map(who);
+                let owner = request.blame.charged().0.as_deref().map(who);
                 let point = (
                     request.start_ns(),
                     sector.saturating_mul(SECTOR_BYTES),

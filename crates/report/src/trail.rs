@@ -5,7 +5,7 @@ use model::{Bio, BlameFlags};
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
-use crate::names::{Names, charged};
+use crate::names::Names;
 use crate::sample::{Chosen, first_seen_ns};
 
 fn positions(ids: impl Iterator<Item = u64>) -> FxHashMap<u64, usize> {
@@ -47,7 +47,7 @@ pub fn to_json(chosen: &Chosen) -> Value {
              blame,
              ..
          }| {
-            let (task, file) = charged(blame);
+            let (task, file) = blame.charged();
             json!([
                 queued_ns,
                 blame.call.and_then(|id| call_at.get(&id)),
@@ -65,7 +65,7 @@ pub fn to_json(chosen: &Chosen) -> Value {
     let bios: Vec<_> = bios.collect();
     let requests = chosen.requests.iter().map(|served| {
         let request = &served.request;
-        let (extent, (task, file)) = (&request.extent, charged(&request.blame));
+        let (extent, (task, file)) = (&request.extent, request.blame.charged());
         let start_ns = first_seen_ns(served);
         let carried = served.shares.iter().map(|share| bio_at[&share.bio.id]);
         json!([

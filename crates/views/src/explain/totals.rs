@@ -175,14 +175,6 @@ fn address<T>(known: &Known<T>) -> usize {
     known.as_ref().map_or(0, |value| Rc::as_ptr(value).addr())
 }
 
-/// Journal, metadata and flushes go to the call that needed them, and its file.
-pub fn charged(blame: &Blame) -> (&Known<Task>, &Known<File>) {
-    match (&blame.file, &blame.caller) {
-        (None, Some(_)) => (&blame.caller, &blame.call_file),
-        _ => (&blame.owner, &blame.file),
-    }
-}
-
 #[derive(Default)]
 pub struct Totals {
     /// The trace has no bios, so requests must say whose the bytes are.
@@ -239,7 +231,7 @@ impl Totals {
     }
 
     pub fn row_for(&mut self, blame: &Blame) -> &mut Row {
-        let (task, file) = charged(blame);
+        let (task, file) = blame.charged();
         self.row(task, file)
     }
 

@@ -7,7 +7,6 @@ use model::units::{bytes, counted, errno_name, time};
 use model::{BlockOp, Device, Histogram, Request};
 
 use super::{Finding, Kind, Toll};
-use crate::explain::totals::charged;
 
 pub const ERRORS: Kind = ("device_errors", "Device errors");
 const OUTLIERS: Kind = ("latency_outliers", "Latency outliers");
@@ -81,7 +80,7 @@ impl Devices {
 
 /// About the owner, file and disk of this request.
 fn about(request: &Request, kind: Kind, toll: Toll) -> Finding {
-    let (task, file) = charged(&request.blame);
+    let (task, file) = request.blame.charged();
     Finding {
         kind,
         toll,
@@ -132,7 +131,10 @@ fn outliers<'a>(classes: impl Iterator<Item = &'a Class>) -> Option<Finding> {
     for class in classes {
         all += class.device_ns.count();
         if let Some((median_ns, least_ns)) = class.limits_ns() {
-            let outliers = class.slow.iter().filter(|it| it.device_ns() >= Some(least_ns));
+            let outliers = class
+                .slow
+                .iter()
+                .filter(|it| it.device_ns() >= Some(least_ns));
             slow.extend(outliers.map(|request| (request, median_ns)));
             is_whole &= class.dropped_ns < least_ns;
         }
@@ -140,7 +142,8 @@ fn outliers<'a>(classes: impl Iterator<Item = &'a Class>) -> Option<Finding> {
     slow.sort_by_key(|(request, _)| request.completed_ns);
     let &(worst, median_ns) = slow.iter().max_by_key(|(request, _)| request.device_ns())?;
     let mut toll = Toll::default();
-    slow.iter().for_each(|(request, _)| toll.add_request(request));
+    slow.iter()
+        .for_each(|(request, _)| toll.add_request(request));
     let evidence = format!(
         "{}{} of {all} requests took over {} in the device, and {TIMES_THE_MEDIAN} times the usual. \
          The worst, {}, took {} against a median of {}.",

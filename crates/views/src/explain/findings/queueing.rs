@@ -12,7 +12,6 @@ use super::signs::{lifetime, prorate};
 use super::{Finding, Kind, Toll};
 use crate::calls::who;
 use crate::explain::story::percent;
-use crate::explain::totals::charged;
 
 const QUEUED_BEHIND: Kind = ("queued_behind", "Queued behind another process");
 
@@ -144,7 +143,7 @@ impl Queues {
 
 impl Queue {
     fn note(&mut self, request: &Request) {
-        let (task, file) = charged(&request.blame);
+        let (task, file) = request.blame.charged();
         let Some(own) = process(task) else { return };
         let (span, extent) = (lifetime(request), &request.extent);
         let size = extent.bytes * u64::from(extent.op.carries_data());
