@@ -37,6 +37,8 @@ pub struct Picture {
     pub svg: String,
 }
 
+/// For each kind of request, a value for each column.
+type Series = [Vec<f64>; KINDS.len()];
 /// A time, an offset, and the name that it is coloured by.
 type Point = (u64, u64, Option<String>);
 
@@ -100,7 +102,7 @@ impl Report {
 
     /// For each kind of request, what the cells at the top of a stack of devices add up to. Those
     /// from before the trace go to its first column.
-    fn columns(&self, grid: &Grid, value: impl Fn(u64, Cell) -> f64) -> [Vec<f64>; KINDS.len()] {
+    fn columns(&self, grid: &Grid, value: impl Fn(u64, Cell) -> f64) -> Series {
         let first = self.first_column(grid.width_ns());
         let count = (self.period.end.div_ceil(grid.width_ns()) - first) as usize;
         let mut series = KINDS.map(|_| vec![0.0; count]);
@@ -122,7 +124,30 @@ impl Report {
         (end_ns - start_ns.max(self.period.start)) as f64
     }
 
-    fn lines(&self, mut panel: Panel, width_ns: u64, series: &[Vec<f64>]) -> Option<Panel> {
+    /// A sliver of a last column is averaged with the one before, or one request would make a spike.
+    fn per_nanosecond(&self, sums: &mut [f64], width_ns: u64) {
+        let mut lengths: Vec<_> = (0..sums.len())
+            .map(|at| self.traced_ns(at, width_ns))
+            .collect();
+        if let ([.., before, last], [.., before_ns, last_ns]) = (&mut *sums, &mut *lengths)
+            && *last_ns < width_ns as f64 / 2.0
+        {
+            (*before, *before_ns) = (*before + *last, *before_ns + *last_ns);
+            (*last, *last_ns) = (*before, *before_ns);
+        }
+        sums.iter_mut()
+            .zip(lengths)
+            .for_each(|(sum, ns)| *sum /= ns);
+    }
+
+    /// Draws each column's sum over its length. A trace of one instant has no such rates.
+    fn lines(&self, mut panel: Panel, width_ns: u64, mut series: Series) -> Option<Panel> {
+        if self.elapsed_ns() < width_ns {
+            return None;
+        }
+        series
+            .iter_mut()
+            .for_each(|sums| self.per_nanosecond(sums, width_ns));
         let top = series.iter().flatten().copied().fold(0.0, f64::max);
         panel.frame(&self.period, 0.0, (top > 0.0).then_some(top)?);
         for ((values, (_, name)), colour) in series.iter().zip(KINDS).zip(COLOURS) {
@@ -142,11 +167,8 @@ impl Report {
         of: fn(Cell) -> f64,
     ) -> Option<Panel> {
         let grid = self.fitted(&self.plots.traffic);
-        let mut series = self.columns(&grid, |_, cell| of(cell));
-        for (column, value) in series.iter_mut().flat_map(|it| it.iter_mut().enumerate()) {
-            *value *= 1e9 / self.traced_ns(column, grid.width_ns());
-        }
-        self.lines(Panel::new(name, title, axis), grid.width_ns(), &series)
+        let series = self.columns(&grid, |_, cell| of(cell) * 1e9);
+        self.lines(Panel::new(name, title, axis), grid.width_ns(), series)
     }
 
     fn depth(&self) -> Option<Panel> {
@@ -161,8 +183,8 @@ impl Report {
         });
         for (areas, changes) in series.iter_mut().zip(changes) {
             let mut depth = 0.0;
-            for (column, (area, change)) in areas.iter_mut().zip(changes).enumerate() {
-                *area = (depth * width_ns as f64 + *area) / self.traced_ns(column, width_ns);
+            for (area, change) in areas.iter_mut().zip(changes) {
+                *area += depth * width_ns as f64;
                 depth += change;
             }
         }
@@ -171,7 +193,7 @@ impl Report {
             "Queue depth: requests in the device",
             Axis::Count,
         );
-        self.lines(panel, width_ns, &series)
+        self.lines(panel, width_ns, series)
     }
 
     fn heat(&self, name: &'static str, title: &str, grid: &Grid) -> Option<Panel> {

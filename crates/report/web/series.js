@@ -58,6 +58,23 @@ function timeInFlight(columns, cells) {
 }
 
 /**
+ * The first and last columns may reach beyond the trace. If only a sliver of the last is inside, one
+ * request would make a spike of it, so it is averaged with the one before.
+ * @param {Columns} columns
+ * @param {Float64Array} sums
+ */
+function perNanosecond(columns, sums) {
+  const traced = (/** @type {number} */ at) =>
+    Math.min(columns.startOf(at + 1), about.end) - Math.max(columns.startOf(at), about.start);
+  const means = Array.from(sums, (sum, at) => sum / Math.max(1, traced(at)));
+  const last = means.length - 1;
+  if (last > 0 && traced(last) < columns.width / 2) {
+    means.fill((sums[last - 1] + sums[last]) / (traced(last - 1) + traced(last)), last - 1);
+  }
+  return means;
+}
+
+/**
  * @param {Frame} frame
  * @param {Columns} columns
  * @param {number[]} heights
@@ -94,7 +111,8 @@ function paintSteps(frame, columns, heights, colour) {
  * @param {(value: number) => string} series.show
  */
 function seriesPlot({ id, title, note, grid, sum, step, show }) {
-  if (!grid.cells.length) return null;
+  // A trace of one instant has no rates.
+  if (!grid.cells.length || about.end - about.start < grid.width) return null;
   const cellsByKind = KINDS.map((kind) =>
     grid.cells.filter((cell) => plots.lanes[cell[1]].kind === kind),
   );
@@ -106,16 +124,13 @@ function seriesPlot({ id, title, note, grid, sum, step, show }) {
   function draw(frame) {
     const columns = frame.columns(grid, 4);
     const wanted = plots.lanes.map(isOnDisk);
-    // The first and last columns may reach beyond the trace.
-    const traced = (/** @type {number} */ at) =>
-      Math.min(columns.startOf(at + 1), about.end) - Math.max(columns.startOf(at), about.start);
     const lines = cellsByKind
       .map((cells, kind) => {
         const sums = sum(
           columns,
           cells.filter((cell) => wanted[cell[1]]),
         );
-        return { kind, values: Array.from(sums, (value, at) => value / Math.max(1, traced(at))) };
+        return { kind, values: perNanosecond(columns, sums) };
       })
       .filter(({ values }) => values.some((value) => value > 0));
     legend.replaceChildren(...lines.map(({ kind }) => swatch(kind, REQUEST_KINDS[kind])));

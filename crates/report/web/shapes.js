@@ -11,6 +11,7 @@ import { counted, multiples, showBytes, showCount, showShare, showTime } from ".
  *   children: Map<number, StackFrame>}} StackFrame
  */
 
+const MEASURES = ["time in requests", "requests", "bytes"];
 const FRAME_HEIGHT = 18;
 /** Of the graph's width. Narrower frames appear on zooming in. */
 const THINNEST_FRAME = 0.002;
@@ -99,7 +100,9 @@ export function showFlame() {
   if (!flame) return;
   const root = stackTree(flame);
   const graph = Object.assign(el("div", ""), { id: "frames" });
-  let [focus, measure] = [root, 0];
+  // A trace may lack latencies.
+  const measures = [0, 1, 2].filter((at) => root.weights[at] > 0);
+  let [focus, measure] = [root, measures[0]];
 
   function paint() {
     graph.replaceChildren();
@@ -140,10 +143,14 @@ export function showFlame() {
   }
 
   graph.onpointerleave = (event) => showTooltip(event);
-  const width = chooser("Width is", ["time in requests", "requests", "bytes"], (index) => {
-    measure = index;
-    paint();
-  });
+  const width = chooser(
+    "Width is",
+    measures.map((at) => MEASURES[at]),
+    (index) => {
+      measure = measures[index];
+      paint();
+    },
+  );
   const hint = el("span", "muted", "Click a frame to zoom in, or one above it to zoom out");
   const legend = el(
     "div",

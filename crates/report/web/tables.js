@@ -175,6 +175,7 @@ function slowestTable() {
 export function showTables() {
   const hasFiles = tables.files.some((row) => row.name !== "(no file)");
   byId("slowest").append(slowestTable());
+  byId("slowest").hidden = !byId("slowest").querySelector("td");
   byId("processes").append(ownerTable("Process", tables.processes));
   byId("files").append(ownerTable("File", tables.files));
   byId("disks").append(...diskTable());

@@ -29,7 +29,7 @@ export const drawn = (page) =>
   );
 
 /** Opens a file. `trouble` gathers console messages, exceptions, dialogs and requests for anything else. */
-export async function open(browser, file, options = {}) {
+export async function open(browser, file, options = {}, prepare = async () => {}) {
   const page = await browser.newPage({
     viewport: { width: 1280, height: 900 },
     offline: true,
@@ -44,6 +44,7 @@ export async function open(browser, file, options = {}) {
   page.on("pageerror", (error) => trouble.push(error.stack));
   page.on("request", (request) => request.url() !== url && trouble.push(request.url()));
   page.on("dialog", (dialog) => trouble.push(dialog.message()) && dialog.dismiss());
+  await prepare(page);
   await page.goto(url);
   await drawn(page);
   return { page, trouble };
