@@ -4,6 +4,7 @@ use clap::{ArgMatches, Command};
 use model::Result;
 
 use crate::cli::with_options;
+use crate::report;
 use crate::{completions, doctor, manual, options, record};
 use crate::{diff, export, query, serve, top};
 
@@ -38,6 +39,7 @@ pub const ACTIONS: &[Action] = &[
     action!(RECORDINGS, record, "Save a recording, for any view to read later"),
     action!(RECORDINGS, query, "Run SQL over a recording or another tool's trace"),
     action!(RECORDINGS, export, "Convert one to SQLite, CSV, Parquet, Perfetto or an fio iolog"),
+    action!(RECORDINGS, report, "Write one HTML file with findings and plots, or the plots as SVG"),
     action!(RECORDINGS, diff, "What changed between two recordings, as a check for CI too"),
     action!("Fleets", serve, "Serve Prometheus metrics, summed in the kernel"),
     action!(SET_UP, doctor, "What works on this kernel, and the remedies"),

@@ -15,6 +15,7 @@ mod progress;
 mod query;
 mod record;
 mod replay;
+mod report;
 mod run;
 mod serve;
 mod signals;
