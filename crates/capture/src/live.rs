@@ -63,12 +63,12 @@ pub struct Live {
     flusher: Option<std::thread::JoinHandle<()>>,
 }
 
-fn monotonic_ns() -> u64 {
+pub fn monotonic_ns() -> u64 {
     let now = clock_gettime(ClockId::Monotonic);
     now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }
 
-fn utc_offset_s(unix_s: u64) -> i32 {
+pub fn utc_offset_s(unix_s: u64) -> i32 {
     let now = unix_s as libc::time_t;
     // SAFETY: all zeroes is a valid `tm`, and both pointers are to live locals.
     unsafe {
@@ -182,6 +182,7 @@ impl Live {
             filter: scope.filter,
             layers: needs.layers,
             missing,
+            probed: Default::default(),
             disks,
             unprobed: vfs_probes.refused.clone(),
             mounts: mounts.unwrap_or_default(),

@@ -14,6 +14,7 @@ use rustc_hash::FxHashMap;
 
 mod blank;
 mod event;
+mod hit;
 
 use blank::{blank_call, blank_request};
 
@@ -55,6 +56,7 @@ struct Last {
     request_id: u64,
     request_bio: u64,
     event_end: u64,
+    hit_numbers: [u64; model::MAX_HIT_VALUES],
 }
 
 /// The state of one frame.
@@ -356,6 +358,7 @@ const REQUEST: u64 = 2;
 const SUM: u64 = 3;
 const DIRTY: u64 = 4;
 const EVENT: u64 = 5;
+const HIT: u64 = 6;
 
 impl Codec<'_, true> {
     /// Loss is not stored here, but in the frame's summary.
@@ -395,6 +398,10 @@ impl Codec<'_, true> {
             Record::Event(event) => {
                 self.event(event);
                 EVENT
+            }
+            Record::Hit(hit) => {
+                self.hit(hit);
+                HIT
             }
             Record::Loss(_) => return,
         };
@@ -456,6 +463,11 @@ impl Codec<'_, false> {
                 let mut event = Event::new(EventKind::CacheAdd, 0);
                 self.event(&mut event);
                 Record::Event(event)
+            }
+            HIT => {
+                let mut hit = model::Hit::default();
+                self.hit(&mut hit);
+                Record::Hit(hit)
             }
             _ => return None,
         };

@@ -26,9 +26,10 @@ pub enum Column {
     CallDetail,
     EventTime, EventKind, EventFlags, EventTask, EventFile, EventOffset, EventAmount,
     EventDuration, EventDevice, EventLabel,
+    HitTime, HitTarget, HitTask, HitCount, HitValues, HitKind, HitNumber, HitName,
 }
 
-const COLUMNS: usize = Column::EventLabel as usize + 1;
+const COLUMNS: usize = Column::HitName as usize + 1;
 /// Every frame has so many. The rest read as empty where they are missing.
 const LEAST_COLUMNS: usize = Column::Dirty as usize + 1;
 

@@ -149,6 +149,38 @@ prop_compose! {
     }
 }
 
+fn hit() -> impl Strategy<Value = Record> {
+    use model::Datum;
+    let datum = any::<(u8, u64, String)>().prop_map(|(kind, bits, text)| match kind % 7 {
+        0 => Datum::Unknown,
+        1 => Datum::Unsigned(bits),
+        2 => Datum::Signed(bits as i64),
+        3 => Datum::Address(bits),
+        4 => Datum::Named(bits, text.into()),
+        5 => Datum::Text(text.into()),
+        _ => Datum::Stack(Rc::new(model::Stack {
+            kernel: vec![text],
+            user: Vec::new(),
+        })),
+    });
+    let fields = (
+        size(),
+        any::<Option<u32>>(),
+        task(),
+        prop::collection::vec(datum, 0..4),
+        size(),
+    );
+    fields.prop_map(|(time_ns, target, task, values, count)| {
+        Record::Hit(model::Hit {
+            time_ns,
+            target,
+            task,
+            values,
+            count,
+        })
+    })
+}
+
 fn frames() -> impl Strategy<Value = Vec<Vec<Record>>> {
     let dirty = (task(), file(), size())
         .prop_map(|(owner, file, bytes)| Record::Dirty(Dirty { owner, file, bytes }));
@@ -157,6 +189,7 @@ fn frames() -> impl Strategy<Value = Vec<Vec<Record>>> {
         4 => bio().boxed(),
         3 => request().boxed(),
         2 => event().boxed(),
+        2 => hit().boxed(),
         1 => sum().boxed(),
         1 => dirty.boxed(),
     ];

@@ -161,6 +161,7 @@ impl Run<'_> {
         let wanted = match &record {
             Record::Call(call) => self.needs.wants_op(call.op),
             Record::Event(event) => event.kind.is_in(self.needs.layers),
+            Record::Hit(_) => true,
             Record::Bio(_) => self.needs.layers.bios,
             Record::Request(_) => self.needs.layers.requests,
             Record::Sum(sum) => sum.tally != OTHERS || self.needs.layers.others,

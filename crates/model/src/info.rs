@@ -130,6 +130,7 @@ pub struct Info {
     pub missing: Vec<String>,
     /// The `vfs_` functions whose calls [`Layers::functions`] lacks.
     pub unprobed: Vec<String>,
+    pub probed: crate::Probed,
     /// The disks that there were at the start.
     pub disks: Vec<Rc<Disk>>,
     /// Empty without [`Layers::mounts`].

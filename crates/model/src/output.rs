@@ -110,6 +110,7 @@ impl Table {
 pub enum Value<'a> {
     Unknown,
     Int(u64),
+    Signed(i64),
     Real(f64),
     Bool(bool),
     /// Untrusted: each format makes it inert in its own way.

@@ -20,6 +20,7 @@ pub enum Record {
     Sum(Sum),
     Dirty(Dirty),
     Event(Event),
+    Hit(crate::Hit),
     /// All loss so far. Each replaces the last.
     Loss(Loss),
 }
@@ -32,6 +33,7 @@ impl Record {
             Self::Bio(bio) => Some(bio.queued_ns),
             Self::Request(request) => Some(request.completed_ns),
             Self::Event(event) => Some(event.time_ns),
+            Self::Hit(hit) => Some(hit.time_ns),
             Self::Sum(_) | Self::Dirty(_) | Self::Loss(_) => None,
         }
     }

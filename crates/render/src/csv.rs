@@ -50,6 +50,7 @@ impl Encoding for Csv {
             match place.and_then(|index| values.get(index)) {
                 None | Some(Value::Unknown) => {}
                 Some(Value::Int(n)) => int(line, *n),
+                Some(Value::Signed(n)) => write!(line, "{n}")?,
                 Some(Value::Real(real)) if real.is_finite() => write!(line, "{real}")?,
                 Some(Value::Real(_)) => {}
                 Some(Value::Bool(yes)) => {

@@ -32,6 +32,7 @@ fn write_value(line: &mut Vec<u8>, value: &Value<'_>) -> io::Result<()> {
     match value {
         Value::Unknown => line.extend_from_slice(b"null"),
         Value::Int(n) => int(line, *n),
+        Value::Signed(n) => write!(line, "{n}")?,
         Value::Real(real) => serde_json::to_writer(line, real)?,
         Value::Bool(true) => line.extend_from_slice(b"true"),
         Value::Bool(false) => line.extend_from_slice(b"false"),

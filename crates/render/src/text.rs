@@ -162,6 +162,7 @@ fn write_value(line: &mut Vec<u8>, column: &Column, value: &Value<'_>) -> usize 
         (Value::Int(n), Style::Bytes) => line.extend(units::bytes(*n).bytes()),
         (Value::Int(n), Style::Time) => line.extend(units::time(*n).bytes()),
         (Value::Int(n), _) => int(line, *n),
+        (Value::Signed(n), _) => line.extend(itoa::Buffer::new().format(*n).bytes()),
         (Value::Real(real), _) if !real.is_finite() => {
             return name(line, column.unknown, usize::MAX);
         }

@@ -83,7 +83,7 @@ impl View for Explain {
                 .add_request(&self.linker.request(request, |_| {})),
             Record::Dirty(dirty) => self.totals.add_dirty(&dirty),
             Record::Sum(sum) if sum.tally == OTHERS => self.totals.add_other(&sum),
-            Record::Sum(_) | Record::Loss(_) | Record::Event(_) => {}
+            Record::Sum(_) | Record::Loss(_) | Record::Event(_) | Record::Hit(_) => {}
         }
         Ok(())
     }

@@ -52,6 +52,7 @@ impl Sieve {
                 self.filter.admits_task(&call.task) && self.filter.admits_place(call, &self.disks)
             }
             Record::Event(ref event) => self.filter.admits_event(event, &self.disks),
+            Record::Hit(ref hit) => hit.target.is_none() || self.filter.admits_task(&hit.task),
             Record::Dirty(ref dirty) => {
                 self.filter.admits_task(&dirty.owner)
                     && self.filter.admits_path(&dirty.file)
