@@ -23,7 +23,7 @@ pub enum Way {
     Kprobe,
 }
 
-fn owned(fd: i32) -> io::Result<OwnedFd> {
+pub fn owned(fd: i32) -> io::Result<OwnedFd> {
     if fd < 0 {
         return Err(io::Error::from_raw_os_error(-fd));
     }

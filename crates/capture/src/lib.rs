@@ -9,6 +9,7 @@ mod decode;
 mod disks;
 mod doctor;
 mod functions;
+pub mod generated;
 mod live;
 mod loader;
 mod memory;

@@ -10,6 +10,12 @@ const UNKNOWN: &str = "[unknown]";
 
 pub struct Symbols(Symbolizer);
 
+impl Default for Symbols {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl Symbols {
     pub fn new() -> Self {
         Self(
@@ -41,7 +47,12 @@ impl Symbols {
                 .unwrap_or_else(|| UNKNOWN.into())
         };
         let mut names: Vec<String> = addresses.iter().map(name).collect();
-        let own = names.iter().rposition(|name| {
+        // Further down, such a frame is another tracer's, and what lies above it is real.
+        let may_be_own = |name: &&String| {
+            name.contains("bpf") || name.starts_with("__traceiter_") || *name == UNKNOWN
+        };
+        let top = names.iter().take_while(may_be_own).count();
+        let own = names[..top].iter().rposition(|name| {
             ["bpf_prog_", "bpf_trace_run", "__bpf_trace_", "__traceiter_"]
                 .iter()
                 .any(|own| name.starts_with(own))

@@ -6,6 +6,7 @@ use model::Result;
 use crate::cli::with_options;
 use crate::{completions, doctor, manual, options, record};
 use crate::{diff, serve, top};
+use crate::{list, probe};
 
 pub struct Action {
     pub name: &'static str,
@@ -28,12 +29,15 @@ macro_rules! action {
     };
 }
 
+const PROBES: &str = "One-off questions";
 const RECORDINGS: &str = "Recordings";
 const SET_UP: &str = "Set-up";
 
 /// In the order of the help.
 #[rustfmt::skip]
 pub const ACTIONS: &[Action] = &[
+    action!(PROBES, list, "List tracepoints, kernel functions and their types"),
+    action!(PROBES, probe, "Print, count or time any tracepoint or function"),
     action!(views::MAIN, top, "A live screen of processes, files, disks and cgroups"),
     action!(RECORDINGS, record, "Save a recording, for any view to read later"),
     action!(RECORDINGS, diff, "What changed between two recordings, as a check for CI too"),

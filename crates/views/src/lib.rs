@@ -20,6 +20,7 @@ mod distribution;
 mod explain;
 mod flags;
 mod fs;
+pub mod hits;
 mod iosched;
 mod labels;
 mod process;
