@@ -34,6 +34,7 @@ fn main() {
         &["steps.c", "routes.c"],
     );
     compile("fsload", &["-D_GNU_SOURCE"], &["fsload.c"]);
+    compile("probeload", &["-O0"], &["probeload.c"]);
     if env::var("CARGO_CFG_TARGET_ARCH").is_ok_and(|arch| arch == "x86_64") {
         let bare = [
             "-m32",

@@ -3,6 +3,7 @@
 pub mod calls;
 pub mod endurance;
 pub mod footprint;
+pub mod probes;
 
 use std::collections::BTreeMap;
 use std::thread::sleep;

@@ -22,6 +22,7 @@ const BENCHMARKS: &[Benchmark] = &[
     ("block", bench::run, 7),
     ("calls", bench::calls::run, 5),
     ("footprint", bench::footprint::run, 9),
+    ("probes", bench::probes::run, 5),
     ("sustain", bench::endurance::sustain, 60),
     ("soak", bench::endurance::soak, 600),
 ];

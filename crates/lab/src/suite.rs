@@ -56,6 +56,9 @@ mod loss;
 mod owner;
 mod packages;
 mod privileges;
+mod probe_functions;
+mod probe_names;
+mod probes;
 mod programs;
 mod reads;
 mod recording;
@@ -93,6 +96,9 @@ const TOPICS: &[(&str, &[Test])] = &[
     ("serve", serve::TESTS),
     ("top", top::TESTS),
     ("functions", functions::TESTS),
+    ("probes", probes::TESTS),
+    ("probe_functions", probe_functions::TESTS),
+    ("probe_names", probe_names::TESTS),
     ("alignment", alignment::TESTS),
     ("faults", faults::TESTS),
     ("startup", startup::TESTS),
