@@ -4,6 +4,7 @@ use clap::{ArgMatches, Command};
 use model::Result;
 
 use crate::cli::with_options;
+use crate::report;
 use crate::{completions, doctor, manual, options, record};
 use crate::{diff, serve, top};
 use crate::{list, probe};
@@ -40,6 +41,7 @@ pub const ACTIONS: &[Action] = &[
     action!(PROBES, probe, "Print, count or time any tracepoint or function"),
     action!(views::MAIN, top, "A live screen of processes, files, disks and cgroups"),
     action!(RECORDINGS, record, "Save a recording, for any view to read later"),
+    action!(RECORDINGS, report, "Write one HTML file with findings and plots, or the plots as SVG"),
     action!(RECORDINGS, diff, "What changed between two recordings, as a check for CI too"),
     action!("Fleets", serve, "Serve Prometheus metrics, summed in the kernel"),
     action!(SET_UP, doctor, "What works on this kernel, and the remedies"),

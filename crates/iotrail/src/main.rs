@@ -14,6 +14,7 @@ mod options;
 mod probe;
 mod record;
 mod replay;
+mod report;
 mod run;
 mod serve;
 mod signals;

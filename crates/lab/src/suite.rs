@@ -49,6 +49,7 @@ mod containers;
 mod devices;
 mod faults;
 mod files;
+mod findings;
 mod flight;
 mod fstools;
 mod functions;
@@ -90,6 +91,7 @@ const TOPICS: &[(&str, &[Test])] = &[
     ("devices", devices::TESTS),
     ("time", time::TESTS),
     ("programs", programs::TESTS),
+    ("findings", findings::TESTS),
     ("tools", tools::TESTS),
     ("fstools", fstools::TESTS),
     ("caches", caches::TESTS),

@@ -37,18 +37,19 @@ const TRAFFIC: [Column; 13] = [
 ];
 
 fn traffic_values<'a>(traffic: &Traffic, info: &Info) -> [Value<'a>; TRAFFIC.len()] {
+    let of_calls = |figure: u64| info.layers.calls.then_some(figure);
     row![
-        traffic.calls,
-        traffic.read,
-        traffic.written,
-        traffic.sources().map(|sources| sources.0),
-        traffic.sources().map(|sources| sources.1),
+        of_calls(traffic.calls),
+        of_calls(traffic.read),
+        of_calls(traffic.written),
+        traffic.sources().and_then(|sources| of_calls(sources.0)),
+        traffic.sources().and_then(|sources| of_calls(sources.1)),
         traffic.disk_read,
         traffic.disk_written,
         traffic.journal,
         traffic.metadata(),
         traffic.swap,
-        traffic.bios,
+        info.layers.bios.then_some(traffic.bios),
         traffic.requests,
         (!info.command.is_empty()).then_some(traffic.dirty),
     ]
@@ -135,10 +136,14 @@ pub fn write(
     let overall = row![elapsed_ns, traffic.data(), traffic.attributed]
         .into_iter()
         .chain(traffic_values(&traffic, info));
-    out.row(
-        &summary,
-        &overall.chain(time_values(&all_calls)).collect::<Vec<_>>(),
-    )?;
+    let times = time_values(&all_calls).map(|time| {
+        if info.layers.calls {
+            time
+        } else {
+            Value::Unknown
+        }
+    });
+    out.row(&summary, &overall.chain(times).collect::<Vec<_>>())?;
     for row in &totals.rows {
         let owner = row![
             Value::pid(&row.task),

@@ -28,7 +28,7 @@ fn share(part: u64, whole: u64) -> f64 {
 }
 
 /// Never rounds to none or all what is not.
-fn percent(part: u64, whole: u64) -> String {
+pub fn percent(part: u64, whole: u64) -> String {
     match 100.0 * share(part, whole) {
         _ if part == 0 || part == whole => format!("{}%", 100 * part / whole.max(1)),
         ..1.0 => "<1%".into(),
@@ -79,16 +79,15 @@ pub fn tell(
     out: &mut dyn Output,
 ) -> io::Result<()> {
     let (traffic, calls) = totals.overall();
-    if totals.rows.is_empty() && totals.disks.is_empty() {
-        return out.line(&format!("No file I/O in {}.", time(elapsed_ns)));
-    }
     if loss.may_hide_io() {
         out.line("Some I/O was lost, so these figures are too low: see the warnings.")?;
     }
     for sentence in headline(&traffic, info) {
         out.line(&sentence)?;
     }
-    time_split(&calls, elapsed_ns, out)?;
+    if info.layers.calls {
+        time_split(&calls, elapsed_ns, out)?;
+    }
     files(totals, &traffic, top, out)?;
     operations(totals, &calls, top, out)?;
     disks(totals, out)?;
@@ -103,7 +102,7 @@ pub fn tell(
 }
 
 /// `4 MiB (1.25x): 3 MiB data, 1 MiB journal`.
-fn physical(logical: u64, parts: &[(u64, &str)]) -> String {
+pub fn physical(logical: u64, parts: &[(u64, &str)]) -> String {
     let total: u64 = parts.iter().map(|(part, _)| part).sum();
     let mut text = bytes(total);
     if logical > 0 && total > 0 {
@@ -148,20 +147,18 @@ fn headline(traffic: &Traffic, info: &Info) -> Vec<String> {
         };
         lines.push(format!("{by_calls}Disks read {at_disks}."));
         let unasked = traffic.disk_read.saturating_sub(traffic.from_disk);
-        if share(unasked, traffic.disk_read) > 0.25 {
+        if info.layers.calls && share(unasked, traffic.disk_read) > 0.25 {
             lines.push(format!("No call read {} of that: it was for mapped files, partial writes or unused readahead.", bytes(unasked)));
         }
     }
     if traffic.written + traffic.disk_written + traffic.journal + traffic.metadata_written > 0 {
-        let parts = [
-            (traffic.disk_written, "data"),
-            (traffic.journal, "journal"),
-            (traffic.metadata_written, "metadata"),
-        ];
+        let by_calls = match info.layers.calls {
+            true => format!("Calls wrote {}. ", bytes(traffic.written)),
+            false => String::new(),
+        };
         lines.push(format!(
-            "Calls wrote {}. Disks wrote {}.",
-            bytes(traffic.written),
-            physical(traffic.written, &parts)
+            "{by_calls}Disks wrote {}.",
+            physical(traffic.written, &traffic.written_parts())
         ));
     }
     if traffic.swap > 0 {
@@ -175,7 +172,9 @@ fn headline(traffic: &Traffic, info: &Info) -> Vec<String> {
     } else if traffic.written > 0 && !info.command.is_empty() {
         lines.push("No page that it dirtied is still dirty.".into());
     }
-    if traffic.data() > 0 {
+    if !info.layers.calls {
+        lines.push("This trace has no calls, so it shows only the block layer.".into());
+    } else if traffic.data() > 0 {
         lines.push(format!(
             "{} of the data at the disks is attributed to a process and a file.",
             percent(traffic.attributed, traffic.data())
@@ -241,7 +240,7 @@ fn files(totals: &Totals, all: &Traffic, top: usize, out: &mut dyn Output) -> io
             some(sum.disk_read),
             some(sum.disk_written),
             some(overhead),
-            sum.bios,
+            (!totals.lacks_bios).then_some(sum.bios),
             sum.requests,
             group.files()
         ];
