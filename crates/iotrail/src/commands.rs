@@ -7,6 +7,7 @@ use crate::cli::with_options;
 use crate::report;
 use crate::{completions, doctor, manual, options, record};
 use crate::{diff, export, query, serve, top};
+use crate::{list, probe};
 
 pub struct Action {
     pub name: &'static str,
@@ -29,12 +30,15 @@ macro_rules! action {
     };
 }
 
+const PROBES: &str = "One-off questions";
 const RECORDINGS: &str = "Recordings";
 const SET_UP: &str = "Set-up";
 
 /// In the order of the help.
 #[rustfmt::skip]
 pub const ACTIONS: &[Action] = &[
+    action!(PROBES, list, "List tracepoints, kernel functions and their types"),
+    action!(PROBES, probe, "Print, count or time any tracepoint or function"),
     action!(views::MAIN, top, "A live screen of processes, files, disks and cgroups"),
     action!(RECORDINGS, record, "Save a recording, for any view to read later"),
     action!(RECORDINGS, query, "Run SQL over a recording or another tool's trace"),

@@ -79,8 +79,7 @@ fn value(cell: &Cell, is_text: bool) -> Value<'_> {
     match *cell {
         Cell::Null => Value::Unknown,
         Cell::Integer(number @ 0..) => Value::Int(number as u64),
-        Cell::Integer(number) if is_text => number.to_string().into(),
-        Cell::Integer(number) => Value::Real(number as f64),
+        Cell::Integer(number) => Value::Signed(number),
         Cell::Real(number) if is_text => real_text(number).into(),
         Cell::Real(number) => Value::Real(number),
         Cell::Text(ref text) => text.into(),

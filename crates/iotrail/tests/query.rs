@@ -95,7 +95,10 @@ fn functions_and_odd_results() {
     );
     let odd =
         r#"SELECT 1 type, 2 "a,""b", 3 x, -4 x, 0.000125 y, path FROM files WHERE inode = 15"#;
-    assert_eq!(answer(odd, "type_ a__b x y"), json!([[1, 2, 3, 0.000125]]));
+    assert_eq!(
+        answer(odd, "type_ a__b x x_ y"),
+        json!([[1, 2, 3, -4, 0.000125]])
+    );
     let text = run(odd, "").text();
     assert!(
         text.contains(" -4  0.000125  /mnt/data/=a\\n\\x1b[2J"),

@@ -4,6 +4,7 @@ pub mod calls;
 pub mod endurance;
 pub mod footprint;
 pub mod imports;
+pub mod probes;
 
 use std::collections::BTreeMap;
 use std::thread::sleep;

@@ -23,6 +23,7 @@ const BENCHMARKS: &[Benchmark] = &[
     ("calls", bench::calls::run, 5),
     ("footprint", bench::footprint::run, 9),
     ("imports", bench::imports::run, 5),
+    ("probes", bench::probes::run, 5),
     ("sustain", bench::endurance::sustain, 60),
     ("soak", bench::endurance::soak, 600),
 ];

@@ -58,6 +58,9 @@ mod loss;
 mod owner;
 mod packages;
 mod privileges;
+mod probe_functions;
+mod probe_names;
+mod probes;
 mod programs;
 mod reads;
 mod recording;
@@ -96,6 +99,9 @@ const TOPICS: &[(&str, &[Test])] = &[
     ("serve", serve::TESTS),
     ("top", top::TESTS),
     ("functions", functions::TESTS),
+    ("probes", probes::TESTS),
+    ("probe_functions", probe_functions::TESTS),
+    ("probe_names", probe_names::TESTS),
     ("alignment", alignment::TESTS),
     ("faults", faults::TESTS),
     ("imports", imports::TESTS),

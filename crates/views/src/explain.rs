@@ -100,7 +100,7 @@ impl View for Explain {
                 self.totals.add_other(&sum);
                 self.detective.other_user(&sum);
             }
-            Record::Sum(_) | Record::Loss(_) | Record::Event(_) => {}
+            Record::Sum(_) | Record::Loss(_) | Record::Event(_) | Record::Hit(_) => {}
         }
         Ok(())
     }
