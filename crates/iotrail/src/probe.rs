@@ -166,5 +166,6 @@ fn present(
     };
     let mut answer = Answer::new(hits::build(probed, settings), rerun);
     answer.says_undecided = destination.format == "json";
-    crate::present(&mut answer, feed, &options.shared.scope, destination)
+    let file = crate::files::create_output(destination.output.as_deref())?;
+    crate::present(&mut answer, feed, &options.shared.scope, destination, file)
 }
