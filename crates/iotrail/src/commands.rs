@@ -4,10 +4,10 @@ use clap::{ArgMatches, Command};
 use model::Result;
 
 use crate::cli::with_options;
-use crate::report;
-use crate::{completions, doctor, manual, options, record};
-use crate::{diff, export, query, serve, top};
-use crate::{list, probe};
+use crate::{
+    completions, diff, doctor, export, list, manual, options, probe, query, record, report, serve,
+    top,
+};
 
 pub struct Action {
     pub name: &'static str,
