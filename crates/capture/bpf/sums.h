@@ -209,7 +209,10 @@ static __always_inline u64 measured(struct request_state *request, u32 what)
 	case MEASURE_DEVICE:
 		return span(record->issued_ns, record->head.ts);
 	case MEASURE_TOTAL:
-		return span(record->queued_ns ?: record->issued_ns, record->head.ts);
+		/* Neither of these waits in a queue. */
+		if (record->flags & REQUEST_BIO_BASED || op_of(record->extent.opf) == REQ_OP_FLUSH)
+			return span(record->issued_ns, record->head.ts);
+		return span(record->queued_ns, record->head.ts);
 	case MEASURE_TO_ALLOCATE:
 		return span(record->queued_ns, record->allocated_ns);
 	case MEASURE_TO_INSERT:

@@ -368,6 +368,9 @@ impl Assembler {
     ) {
         (io.queued_ns, io.issued_ns) = (None, None);
         self.finish(index, io, event.time_ns, false, records);
+        if let Some(Record::Request(request)) = records.last_mut() {
+            request.blame.flags |= BlameFlags::ENDLESS;
+        }
     }
 
     #[allow(clippy::boxed_local, reason = "moving it out of its box would copy it")]

@@ -55,7 +55,9 @@ fn gaps(name: &str, format: &str, survey: &Survey) -> Vec<String> {
         "{name} is {format} with no {lacks}; an I/O's owner is the task that {owner}"
     )];
     let untimed = |what: &str, moment: &str| {
-        format!("it has no {what}, so latency is unknown and each request is dated by {moment}")
+        format!(
+            "it has no {what}, so errors cannot be seen, latency is unknown and each request is dated by {moment}"
+        )
     };
     gaps.extend(match survey.last_stage() {
         Stage::Complete if survey.has_issues => None,

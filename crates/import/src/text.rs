@@ -241,6 +241,11 @@ impl Text {
 }
 
 impl Decoder for Text {
+    /// The tools sort what they print, but people paste pieces together.
+    fn disorder(&self) -> usize {
+        1 << 12
+    }
+
     fn read(&mut self, events: &mut Vec<Event>, facts: &mut Facts) -> io::Result<bool> {
         let mut line = Vec::new();
         for _ in 0..BATCH_LINES {

@@ -1,6 +1,5 @@
 //! `report`: one HTML file, or the main plots as SVG.
 
-use std::fs::File;
 use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
@@ -8,6 +7,7 @@ use ::report::Report;
 use clap::Args;
 use model::{Error, Layers, Needs, Result, View, units};
 
+use crate::files::Staged;
 use crate::live::Tracer;
 use crate::options::Scope;
 use crate::replay::Replay;
@@ -45,7 +45,9 @@ impl Options {
             (Some(page), Some(None)) => (Some(page.clone()), Some(page.with_extension("svg"))),
             (page, plots) => (page, plots.flatten()),
         };
-        if page == plots {
+        let whole =
+            |path: &Option<PathBuf>| path.as_ref().and_then(|it| std::path::absolute(it).ok());
+        if whole(&page) == whole(&plots) {
             let remedy =
                 "name the page with -o FILE, or another place for the plots with --svg PATH";
             return Err(Error::Usage(remedy.into()));
@@ -99,15 +101,18 @@ fn explain() -> Result<Box<dyn View>> {
     (tool.build)(&(tool.command)().get_matches_from([tool.name]))
 }
 
-fn create(path: &Path) -> Result<(&Path, File)> {
-    Ok((path, files::create_output(Some(path))?))
+fn create(path: &Path) -> Result<(&Path, Staged)> {
+    Ok((path, Staged::output(Some(path))?))
 }
 
-fn save((path, mut file): (&Path, File), text: &str) -> Result<()> {
+fn save((path, staged): (&Path, Staged), text: &str) -> Result<()> {
     let (name, size) = (path.display(), units::bytes(text.len() as u64));
-    match file.write_all(text.as_bytes()) {
+    match staged.file()?.write_all(text.as_bytes()) {
         Ok(()) if files::is_standard(path) => {}
-        Ok(()) => status::say(&format!("Wrote {name}, {size}.")),
+        Ok(()) => {
+            staged.commit()?;
+            status::say(&format!("Wrote {name}, {size}."));
+        }
         Err(error) if error.kind() == ErrorKind::BrokenPipe => return Err(error.into()),
         Err(error) => return Err(Error::Failed(format!("cannot write {name}: {error}"))),
     }
@@ -138,6 +143,9 @@ pub fn run(options: Options) -> Result<u8> {
     if let Some(folder) = folder {
         for picture in report.pictures() {
             let path = folder.join(picture.name).with_extension("svg");
+            if let Some(input) = &options.input {
+                files::check_distinct(input, Some(&path))?;
+            }
             save(create(&path)?, &picture.svg)?;
         }
     }

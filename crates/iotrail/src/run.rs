@@ -47,10 +47,8 @@ pub fn run(
         status::warn(&format!("these functions could not be probed: {names}"));
     }
     let layers = view.needs().layers;
-    if feed.info().start_ns > 0 && (layers.cache || layers.dirty) {
-        status::warn(
-            "this file begins mid-trace, so pages that were fetched before it count as cached",
-        );
+    if layers.cache || (layers.calls && layers.bios) {
+        feed.info().cache_caveat().inspect(|it| status::warn(it));
     }
     view.begin(feed.info(), out)?;
     out.flush()?;

@@ -140,6 +140,13 @@ pub struct Info {
 }
 
 impl Info {
+    /// What to say beside figures of the cache, if the file is a later part of a trace.
+    pub fn cache_caveat(&self) -> Option<&'static str> {
+        let caveat =
+            "this file begins mid-trace, so pages that were fetched before it count as cached";
+        (self.start_ns > 0).then_some(caveat)
+    }
+
     /// The traced machine's local time of day, as `HH:MM:SS.mmm`.
     pub fn time_of_day(&self, time_ns: u64) -> String {
         let ms = (i128::from(self.wall_clock_ns) + i128::from(time_ns)) / 1_000_000

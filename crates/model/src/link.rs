@@ -13,6 +13,7 @@ mod open;
 mod split;
 
 use fetched::Fetched;
+pub use fetched::{Ranges, remove_range};
 pub use open::{OpenBios, Share, Shares};
 pub use split::Split;
 use split::Waits;

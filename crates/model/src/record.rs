@@ -125,6 +125,8 @@ bitflags! {
         const THROTTLED = 2;
         /// It spans several owners or files, and names the first.
         const SHARED = 4;
+        /// From a trace that has no completions, so that its outcome is unknown.
+        const ENDLESS = 8;
     }
 }
 
@@ -272,6 +274,11 @@ impl Request {
     /// From the queueing of its first bio to its issue.
     pub fn queue_ns(&self) -> Option<u64> {
         self.issued_ns?.checked_sub(self.queued_ns?)
+    }
+
+    /// An errno or zero, if its end was seen.
+    pub fn outcome(&self) -> Option<u32> {
+        (!self.blame.flags.contains(BlameFlags::ENDLESS)).then_some(self.error)
     }
 
     pub fn device_ns(&self) -> Option<u64> {

@@ -185,6 +185,10 @@ impl<'a> Checker<'a> {
                 if divides && b == Node::Constant(0) {
                     return Err(mistake(&right.span, "this divides by zero").general());
                 }
+                let shifts = matches!(operator, Operator::ShiftLeft | Operator::ShiftRight);
+                if shifts && matches!(b, Node::Constant(64..)) {
+                    return Err(mistake(&right.span, "a shift is by 63 bits at the most").general());
+                }
                 let classes = [a_class, b_class];
                 let node = Node::Binary(operator, Box::new([a, b]), classes);
                 return Ok(number(node, result_class(operator, classes)));

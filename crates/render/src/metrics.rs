@@ -194,11 +194,13 @@ impl Metrics {
         }
         page.gauge(
             "iotrail_probes_missing",
-            "Probes that this kernel lacks; the log says what is lost with each",
+            "Probes that this kernel lacks, or layers that the input does; the log says what is lost with each",
         );
         page.sample(&[], info.missing.len());
         page.gauge("iotrail_start_time_seconds", "When counting began");
-        page.sample(&[], info.wall_clock_ns / 1_000_000_000);
+        if info.wall_clock_ns > 0 {
+            page.sample(&[], info.wall_clock_ns / 1_000_000_000);
+        }
         page.gauge("iotrail_build_info", "The versions of iotrail and of Linux");
         page.sample(&[("version", &info.iotrail), ("kernel", &info.kernel)], 1);
         page.finish()

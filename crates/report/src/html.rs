@@ -127,6 +127,7 @@ impl Report {
         }
         let missing = self.info.missing.iter().take(20);
         warnings.extend(missing.map(|gap| showable(gap)));
+        warnings.extend(self.info.cache_caveat().map(showable));
         warnings.extend(self.digest.notes());
         warnings
     }

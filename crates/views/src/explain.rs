@@ -75,6 +75,7 @@ impl View for Explain {
         match record {
             Record::Call(call) => {
                 let account = self.linker.call(&call);
+                self.detective.call(&call);
                 // Time in a pipe is time spent waiting for another program, not for storage.
                 if self.info.filter.all_files
                     || call
@@ -130,6 +131,6 @@ impl View for Explain {
             return Ok(out.line(&format!("No file I/O in {}.", units::time(*elapsed_ns)))?);
         }
         story::tell(totals, info, *elapsed_ns, loss, args.top, out)?;
-        Ok(findings::tell(&found, args.findings, out)?)
+        Ok(findings::tell(&found, args.findings, info, out)?)
     }
 }

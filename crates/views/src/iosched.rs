@@ -18,7 +18,7 @@ pub struct Args {
 
 pub fn build(args: Args) -> Result<Box<dyn View>> {
     let scale = Scale {
-        unmeasured: "that bypassed its queue",
+        unmeasured: "not seen to enter its queue",
         ..Scale::latency(args.milliseconds)
     };
     Sections {

@@ -51,7 +51,7 @@ pub fn values(request: &Request) -> [Value<'_>; COLUMNS.len()] {
         extent.bytes,
         request.queue_ns(),
         request.device_ns(),
-        request.error,
+        request.outcome(),
         units::errno_name(request.error),
         extent.rwbs(),
         request.segments,

@@ -155,7 +155,7 @@ pub fn parse(line: &[u8], tasks: &mut Tasks) -> Option<(Line, bool)> {
     }
     let _period = words.number();
     let Some(name) = words.next().and_then(|word| word.strip_suffix(b":")) else {
-        let is_cut = words.rest().is_empty() && contains(line, "block");
+        let is_cut = words.rest().is_empty();
         return Some((
             if is_cut {
                 Line::Garbled
@@ -169,6 +169,7 @@ pub fn parse(line: &[u8], tasks: &mut Tasks) -> Option<(Line, bool)> {
     let line = match name.strip_prefix(b"block_").and_then(action_of) {
         Some(action) => block_event(Event::new(time_ns, action), words, &who, tasks)
             .map_or(Line::Garbled, Line::Event),
+        None if name == b"block" => Line::Garbled,
         None => Line::OtherEvent(tid),
     };
     Some((line, is_perf))

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use model::Result;
 use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, RenameFlags};
@@ -48,9 +49,11 @@ impl Staged {
     }
 
     fn draft(path: &Path, place: Place, mode: u32, replaces: bool) -> io::Result<Self> {
+        static DRAFTS: AtomicU32 = AtomicU32::new(0);
+        let number = DRAFTS.fetch_add(1, Ordering::Relaxed);
         let draft = Place {
             directory: place.directory,
-            name: format!(".iotrail-{}.part", std::process::id()).into(),
+            name: format!(".iotrail-{}-{number}.part", std::process::id()).into(),
         };
         let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
         let nameless =

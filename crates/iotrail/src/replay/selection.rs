@@ -20,7 +20,13 @@ pub struct Selection {
 impl Selection {
     /// It insists on no layer, since these commands take whichever the file has.
     pub fn open(&self, input: &Path) -> Result<Replay> {
-        Replay::open(input, self.filters.filter(), Needs::default())
+        let replay = Replay::open(input, self.filters.filter(), Needs::default())?;
+        if !replay.info.layers.calls && !replay.info.layers.requests {
+            return Err(Error::Failed(
+                "the recording holds no calls or requests; read a probe's with `iotrail probe --input`".into(),
+            ));
+        }
+        Ok(replay)
     }
 
     /// Ctrl-C is a failure here: part of a trace would pass for all of it.

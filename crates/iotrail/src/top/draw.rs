@@ -133,7 +133,7 @@ fn title(state: &State, width: usize) -> Line<'static> {
     let loss = match worst {
         _ if state.loss.cut => Span::styled(" cut short ", ALARM),
         Some((kind, count, _)) => Span::styled(format!(" lost: {count} {kind} "), ALARM),
-        None if !state.info.missing.is_empty() => Span::styled(" probes missing ", ALARM),
+        None if !state.info.missing.is_empty() => Span::styled(" layers missing ", ALARM),
         None => " nothing lost ".into(),
     };
     spread(left, loss.into(), width).reversed()

@@ -106,7 +106,7 @@ fn in_reads(lab: &Lab) {
     let volume = lab.volume("ext4");
     volume.disk.tune(lab, "read_ahead_kb", "1024");
     let path = |name: &str| format!("{volume}/{name}");
-    lab.cold_files(&["skipped", "picked", "mapped"].map(path), 16 * 1024);
+    lab.cold_files(&["skipped", "picked", "mapped", "begun"].map(path), 16 * 1024);
     lab.cold_files(&["pieces", "solid"].map(path), 4096);
     // Cuts out every other 16 KiB, which leaves 128 pieces with gaps between them on the disk.
     let cuts: String = (1..128)
@@ -126,6 +126,7 @@ fn in_reads(lab: &Lab) {
         workload name skipper open r skipped {}
         workload name picker open r picked {}
         workload name mapper open r mapped read plain 1 16k read mmap 255 64k
+        workload name starter open r begun read plain 17 64k
         workload name seeker open r pieces read plain 32 64k
         workload name streamer open r solid read plain 32 64k",
         records("read plain 3 16k"),
@@ -134,7 +135,7 @@ fn in_reads(lab: &Lab) {
     let recording = lab.record(&format!("--disk {}", volume.disk), &script);
     let explained = recording.view("explain").lossless();
 
-    let twins = ["picker", "mapper", "streamer"];
+    let twins = ["picker", "mapper", "streamer", "starter"];
     let wasted = raised(&explained, "wasted_readahead", "skipper", &twins);
     let skipper = explained.of("file").with("comm", "skipper");
     let unread = skipper.sum("disk_read_bytes") - 32 * 48 * KIB;
@@ -179,11 +180,12 @@ fn of_a_memory_limit(lab: &Lab) {
     let twice = "read plain 512 64k at 0 read plain 512 64k";
     let script = format!(
         "workload name roomy open r {volume}/a {twice}
+        for _ in 1 2 3; do workload name rewriter open wd {volume}/c write plain 5 1m open r {volume}/c read plain 5 1m; done
         echo $$ >{group}/cgroup.procs; workload name cramped open r {volume}/b {twice}"
     );
     let recording = lab.record(&format!("--disk {}", volume.disk), &script);
     let explained = recording.view("explain").lossless();
-    let again = raised(&explained, "rereads", "cramped", &["roomy"]);
+    let again = raised(&explained, "rereads", "cramped", &["roomy", "rewriter"]);
     let read = explained
         .of("file")
         .with("comm", "cramped")

@@ -11,7 +11,7 @@ use crate::{Bio, BlameFlags, BlockOp, Call, CallFlags, CallOp, File, FileKind, I
 const GENERATION: usize = 1 << 17;
 
 /// From a file and an offset to where the range ends. Ranges do not overlap.
-type Ranges = BTreeMap<(Inode, u64), u64>;
+pub type Ranges = BTreeMap<(Inode, u64), u64>;
 
 #[derive(Default)]
 pub struct Fetched {
@@ -22,7 +22,7 @@ pub struct Fetched {
 }
 
 /// Takes `start..end` out, and says how much of it was there.
-fn remove(ranges: &mut Ranges, inode: Inode, start: u64, end: u64) -> u64 {
+pub fn remove_range(ranges: &mut Ranges, inode: Inode, start: u64, end: u64) -> u64 {
     let mut removed = 0;
     while let Some((&(_, from), &to)) = ranges
         .range((inode, 0)..(inode, end))
@@ -50,7 +50,8 @@ fn misses_are_visible(file: &File) -> bool {
 impl Fetched {
     fn remove(&mut self, inode: Inode, start: u64, bytes: u64) -> u64 {
         let end = start.saturating_add(bytes);
-        remove(&mut self.young, inode, start, end) + remove(&mut self.old, inode, start, end)
+        remove_range(&mut self.young, inode, start, end)
+            + remove_range(&mut self.old, inode, start, end)
     }
 
     pub fn note(&mut self, bio: &Bio) {
@@ -114,10 +115,10 @@ mod tests {
             },
         );
         let mut ranges = Ranges::from([((file, 0), 100), ((file, 200), 300), ((other, 0), 500)]);
-        assert_eq!(remove(&mut ranges, file, 50, 250), 100);
-        assert_eq!(remove(&mut ranges, file, 50, 250), 0);
-        assert_eq!(remove(&mut ranges, file, 10, 10), 0);
-        assert_eq!(remove(&mut ranges, file, 0, 1000), 100);
+        assert_eq!(remove_range(&mut ranges, file, 50, 250), 100);
+        assert_eq!(remove_range(&mut ranges, file, 50, 250), 0);
+        assert_eq!(remove_range(&mut ranges, file, 10, 10), 0);
+        assert_eq!(remove_range(&mut ranges, file, 0, 1000), 100);
         assert_eq!(ranges.len(), 1);
     }
 }

@@ -214,9 +214,11 @@ fn measure(what: Measure, request: &Request) -> Option<u64> {
     match what {
         Measure::Nothing => Some(0),
         Measure::Device => request.device_ns(),
-        Measure::Total => request
+        // Neither of these waits in a queue.
+        Measure::Total if request.bio_based || request.extent.op == BlockOp::Flush => request
             .completed_ns
             .checked_sub(request.queued_ns.or(request.issued_ns)?),
+        Measure::Total => request.completed_ns.checked_sub(request.queued_ns?),
         Measure::ToAllocate => request.allocated_ns?.checked_sub(request.queued_ns?),
         Measure::ToInsert => request.inserted_ns?.checked_sub(request.allocated_ns?),
         Measure::Scheduler => request.issued_ns?.checked_sub(request.inserted_ns?),

@@ -214,7 +214,7 @@ pub fn tell(comparison: &Comparison, top: usize, out: &mut dyn Output) -> io::Re
     }
     if !has_changes {
         out.line("")?;
-        out.line("No count or size changed, and no time by much.")?;
+        out.line("No count or size changed, and no known time by much.")?;
     }
     Ok(())
 }

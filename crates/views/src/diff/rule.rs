@@ -39,7 +39,7 @@ impl Figure {
         match self {
             Self::Count => Some(figures.count),
             Self::Bytes => Some(figures.bytes),
-            Self::Errors => Some(figures.errors),
+            Self::Errors => (!figures.has_unknown_outcomes).then_some(figures.errors),
             Self::Time => figures.time(),
             Self::Mean => figures.latency.mean(),
             Self::Max => figures.max_ns,
@@ -207,9 +207,10 @@ impl Rule {
         verdict.reason = match (worst, lossy) {
             _ if !comparison.layers.contains(&layer) => "both traces must have calls".into(),
             _ if sides.iter().all(|side| side.all.is_empty()) => "neither holds any I/O".into(),
+            _ if sides[1].all.is_empty() => format!("{} holds no I/O at all", sides[1].name),
             (_, Some(side)) => format!("{} lost some I/O, so it cannot be judged", side.name),
             (None, _) if self.each_file => "no file has that figure in both".into(),
-            (None, _) => "one of the two has no such I/O, or not its latency".into(),
+            (None, _) => "one of the two has no such I/O, or not that figure".into(),
             (Some((excess, path, values)), None) => {
                 verdict.passed = excess < 0.0 || (excess == 0.0 && !self.or_equal);
                 (verdict.path, verdict.values) = (path.map(str::to_owned), values);

@@ -45,6 +45,7 @@ pub struct Figures {
     pub count: u64,
     pub bytes: u64,
     pub errors: u64,
+    pub has_unknown_outcomes: bool,
     pub latency: Histogram,
     pub max_ns: Option<u64>,
 }
@@ -52,10 +53,11 @@ pub struct Figures {
 pub type Ops = BTreeMap<Op, Figures>;
 
 impl Figures {
-    fn add(&mut self, bytes: u64, failed: bool, latency_ns: Option<u64>) {
+    fn add(&mut self, bytes: u64, error: Option<u32>, latency_ns: Option<u64>) {
         self.count += 1;
         self.bytes = self.bytes.saturating_add(bytes);
-        self.errors += u64::from(failed);
+        self.errors += u64::from(error > Some(0));
+        self.has_unknown_outcomes |= error.is_none();
         self.max_ns = self.max_ns.max(latency_ns);
         if let Some(ns) = latency_ns {
             self.latency.add(ns);
@@ -66,6 +68,7 @@ impl Figures {
         self.count += other.count;
         self.bytes = self.bytes.saturating_add(other.bytes);
         self.errors += other.errors;
+        self.has_unknown_outcomes |= other.has_unknown_outcomes;
         self.max_ns = self.max_ns.max(other.max_ns);
         self.latency.merge(&other.latency);
     }
@@ -197,11 +200,12 @@ impl Summary {
             return;
         }
         let (op, bytes) = (Op::Call(call.op), call.bytes.unwrap_or(0));
-        let failed = call.error.is_some_and(|errno| errno != 0);
+        // A fault has no result.
+        let error = call.error.or((call.op == CallOp::Fault).then_some(0));
         let latency_ns = (call.latency_ns).filter(|_| !call.flags.contains(CallFlags::SECOND_HALF));
-        (self.all.entry(op).or_default()).add(bytes, failed, latency_ns);
+        (self.all.entry(op).or_default()).add(bytes, error, latency_ns);
         if let Some(figures) = self.of_file(&call.file, op) {
-            figures.add(bytes, failed, latency_ns);
+            figures.add(bytes, error, latency_ns);
         }
     }
 
@@ -209,7 +213,7 @@ impl Summary {
     fn add_request(&mut self, request: &Request) {
         let shares = self.bios.settle(request, |_| {});
         let (extent, op) = (&request.extent, Op::Request(request.extent.op));
-        let add = |to: &mut Figures, bytes| to.add(bytes, request.error != 0, request.device_ns());
+        let add = |to: &mut Figures, bytes| to.add(bytes, request.outcome(), request.device_ns());
         let parts = shares.iter().map(|share| (&share.bio.blame, share.bytes));
         let whole = shares.is_empty().then_some((&request.blame, extent.bytes));
         let parts = parts.chain(whole);

@@ -8,7 +8,7 @@ use std::io;
 
 use model::link::Served;
 use model::units::{counted, time};
-use model::{Bio, Column, File, Known, Loss, Output, Sum, Table, Task, Value, row};
+use model::{Bio, Call, Column, File, Info, Known, Loss, Output, Sum, Table, Task, Value, row};
 
 use super::totals::Totals;
 use crate::calls::{COMM, PID, place, who};
@@ -58,6 +58,10 @@ pub struct Detective {
 }
 
 impl Detective {
+    pub fn call(&mut self, call: &Call) {
+        self.fetches.note_call(call);
+    }
+
     pub fn bio(&mut self, bio: &Bio, totals: &mut Totals) {
         let again = self.fetches.note(bio);
         if again > 0 {
@@ -165,10 +169,20 @@ pub fn write(findings: &[Finding], out: &mut dyn Output) -> io::Result<()> {
     Ok(())
 }
 
-pub fn tell(findings: &[Finding], shown: usize, out: &mut dyn Output) -> io::Result<()> {
+pub fn tell(
+    findings: &[Finding],
+    shown: usize,
+    info: &Info,
+    out: &mut dyn Output,
+) -> io::Result<()> {
     out.line("")?;
     if findings.is_empty() {
-        return out.line("Findings: nothing stands out.");
+        return out.line(match info.layers.calls {
+            true => "Findings: nothing stands out.",
+            false => {
+                "Findings: nothing stands out, but most rules need calls, which this trace lacks."
+            }
+        });
     }
     out.line("Findings, with the time that each cost")?;
     for (finding, rank) in findings.iter().take(shown).zip(1..) {

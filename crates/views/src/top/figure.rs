@@ -126,6 +126,7 @@ impl Unit {
     pub fn show(self, value: u64, elapsed_ns: Option<u64>) -> String {
         let rate = elapsed_ns.map_or(value as f64, |ns| value as f64 * 1e9 / ns.max(1) as f64);
         match self {
+            Self::Count | Self::Bytes if elapsed_ns == Some(0) && value > 0 => "?".into(),
             Self::Count => scaled(rate, 1000.0, &["", "k", "M", "G", "T", "P", "E"]),
             Self::Bytes if value == 0 => "0".into(),
             Self::Bytes => scaled(rate, 1024.0, &["B", "K", "M", "G", "T", "P", "E"]),

@@ -1,9 +1,7 @@
 //! Findings in what the disks read: too much, more than once, or from all over the disk.
 
-use std::collections::BTreeMap;
-
 use model::units::{bytes, counted};
-use model::{Bio, BlameFlags, Inode, Loss};
+use model::{Bio, BlameFlags, Call, CallOp, Inode, Loss};
 use rustc_hash::FxHashMap;
 
 use super::signs::{fills_cache, prorate};
@@ -26,8 +24,8 @@ const MAX_RANGES: usize = 1 << 18;
 /// The parts of files that have been brought into the cache.
 #[derive(Default)]
 pub struct Fetches {
-    /// From a file and an offset to where the range ends. Ranges neither overlap nor touch.
-    ranges: BTreeMap<(Inode, u64), u64>,
+    /// They do not touch.
+    ranges: model::link::Ranges,
 }
 
 impl Fetches {
@@ -41,6 +39,16 @@ impl Fetches {
         inode.zip(blame.offset).map_or(0, |(inode, start)| {
             self.insert(inode, start, start.saturating_add(bio.extent.bytes))
         })
+    }
+
+    /// What is written is new data, which no earlier read can have had.
+    pub fn note_call(&mut self, call: &Call) {
+        let inode = call.file.as_ref().and_then(|file| file.inode);
+        if let (CallOp::Write, Some(inode), Some(start), Some(bytes)) =
+            (call.op, inode, call.offset, call.bytes)
+        {
+            model::link::remove_range(&mut self.ranges, inode, start, start.saturating_add(bytes));
+        }
     }
 
     fn insert(&mut self, inode: Inode, start: u64, end: u64) -> u64 {
@@ -83,7 +91,10 @@ pub fn find(programs: &[Program], loss: &Loss, findings: &mut Vec<Finding>) {
         if let Some(inode) = inode(row) {
             let all = uses.entry(inode).or_default();
             all.fetched = all.fetched.saturating_add(row.signs.fetched);
-            all.used = all.used.saturating_add(row.signs.used);
+            all.used = all
+                .used
+                .saturating_add(row.signs.used)
+                .saturating_add(row.signs.awaited());
             all.hidden |= row.signs.use_is_hidden;
         }
     }

@@ -80,6 +80,15 @@ pub fn fills_cache(blame: &Blame) -> bool {
     matches!(blame.origin, Some(Origin::Demand | Origin::Readahead))
 }
 
+/// How a file has been read since it was last closed.
+#[derive(Clone, Copy, Default)]
+enum Stream {
+    #[default]
+    Unread,
+    InOrderUpTo(u64),
+    Jumping,
+}
+
 #[derive(Default)]
 pub struct Signs {
     pub calls: Toll,
@@ -98,6 +107,7 @@ pub struct Signs {
     pub used: u64,
     /// The file is mapped or compressed, so its pages may be used unseen.
     pub use_is_hidden: bool,
+    stream: Stream,
     pub refetched: Toll,
     /// Bios that went on in the file from where the last ended, and those that did not on the disk.
     pub in_order: Toll,
@@ -153,7 +163,25 @@ impl Signs {
         }
     }
 
+    /// Bytes that were fetched ahead of a reader who is still on the way to them.
+    pub fn awaited(&self) -> u64 {
+        match (self.stream, self.read_end) {
+            (Stream::InOrderUpTo(at), Some((fetched_to, _))) => fetched_to.saturating_sub(at),
+            _ => 0,
+        }
+    }
+
     fn note_use(&mut self, call: &Call, account: &Account) {
+        self.stream = match (call.op, self.stream, call.offset.zip(call.bytes)) {
+            (CallOp::Close, ..) => Stream::Unread,
+            (CallOp::Read, Stream::InOrderUpTo(at), Some((offset, _))) if offset != at => {
+                Stream::Jumping
+            }
+            (CallOp::Read, Stream::Unread | Stream::InOrderUpTo(_), Some((offset, bytes))) => {
+                Stream::InOrderUpTo(offset.saturating_add(bytes))
+            }
+            (_, stream, _) => stream,
+        };
         match (call.op, account.from_disk) {
             _ if call.flags.contains(CallFlags::DIRECT) => {}
             (CallOp::Read, Some(missed @ 1..)) => {
