@@ -1,9 +1,11 @@
 //! Checks that let a test go on after a failure. A run in a guest is slow, so it should tell all.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 thread_local! {
     static FAILURES: RefCell<Vec<String>> = const { RefCell::new(Vec::new()) };
+    /// Whether a trace has counted an I/O whose end it never saw.
+    pub static MISSED_AN_END: Cell<bool> = const { Cell::new(false) };
 }
 
 #[track_caller]

@@ -7,7 +7,7 @@ use std::{env, fs};
 
 use libtest_mimic::{Arguments, Failed, Trial};
 
-use crate::check::take_failures;
+use crate::check::{MISSED_AN_END, take_failures};
 use crate::lab::{Lab, in_guest};
 
 const KIB: u64 = 1 << 10;
@@ -108,6 +108,17 @@ const TOPICS: &[(&str, &[Test])] = &[
     ("startup", startup::TESTS),
 ];
 
+/// The topics that are not shared out among the guests.
+const IN_EVERY_GUEST: [&str; 6] = [
+    "reads",
+    "requests",
+    "files",
+    "caches",
+    "alignment",
+    "startup",
+];
+const ATTEMPTS: usize = 3;
+
 /// Copies a failed test's recordings and output to `$OUT`, where they can be studied.
 fn keep_evidence(lab: &Lab, test: &str) {
     let Ok(out) = env::var("OUT") else { return };
@@ -125,7 +136,30 @@ fn keep_evidence(lab: &Lab, test: &str) {
     }
 }
 
+/// A hardened kernel may run no probe while a task that it protects is on the CPU, and so hide a
+/// rare completion. iotrail counts that as loss, but the run's figures are then not exact.
 fn run_one(test: &Test) -> Result<(), Failed> {
+    for _ in 1..ATTEMPTS {
+        MISSED_AN_END.set(false);
+        let outcome = attempt(test);
+        if outcome.is_ok() || in_guest() || !MISSED_AN_END.get() {
+            return outcome;
+        }
+        println!("  The trace counted a completion that the kernel did not show it; again:");
+    }
+    attempt(test)
+}
+
+/// With `SHARE=K/N`, whether a test falls to the Kth of N guests, counted from zero.
+fn is_our_share(topic: &str, number: usize) -> bool {
+    let share = env::var("SHARE").ok().and_then(|share| {
+        let (own, all) = share.split_once('/')?;
+        Some((own.parse::<usize>().ok()?, all.parse::<usize>().ok()?))
+    });
+    IN_EVERY_GUEST.contains(&topic) || share.is_none_or(|(own, all)| number % all == own)
+}
+
+fn attempt(test: &Test) -> Result<(), Failed> {
     let began = Instant::now();
     let lab = Lab::new();
     // The hook has noted any panic as a failure.
@@ -159,14 +193,16 @@ pub fn run(arguments: &[String]) -> ExitCode {
         (Place::Guest, "guests")
     };
     let mut trials = Vec::new();
-    let mut elsewhere = Vec::new();
+    let (mut elsewhere, mut shared_out) = (Vec::new(), Vec::new());
     for (topic, tests) in TOPICS {
         for test in *tests {
             let name = format!("{topic}::{}", test.name);
             if test.place == other_place {
                 elsewhere.push(name);
-            } else {
+            } else if is_our_share(topic, trials.len() + shared_out.len()) {
                 trials.push(Trial::test(name, || run_one(test)));
+            } else {
+                shared_out.push(name);
             }
         }
     }
@@ -178,6 +214,12 @@ pub fn run(arguments: &[String]) -> ExitCode {
         println!(
             "These run only in `scripts/test {other_run}`:\n  {}",
             elsewhere.join("\n  ")
+        );
+    }
+    if !shared_out.is_empty() {
+        println!(
+            "These run in another guest, and here too in `scripts/test guests`:\n  {}",
+            shared_out.join("\n  ")
         );
     }
     libtest_mimic::run(&arguments, trials).exit_code()

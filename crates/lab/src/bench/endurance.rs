@@ -8,11 +8,28 @@ use super::Bench;
 use super::footprint::memory_mib;
 use crate::check::take_failures;
 use crate::lab::Lab;
+use crate::rows::Rows;
 
 fn report() {
     let failures = take_failures();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
-    println!("Every total matches, and nothing was lost.");
+    println!("Every total matches, less the I/Os that are counted as unfinished.");
+}
+
+/// A hardened kernel may hide a completion. No other loss is allowed.
+fn unfinished(rows: &Rows) -> u64 {
+    for kind in [
+        "dropped",
+        "untracked",
+        "unlinked",
+        "unnamed",
+        "recursion_misses",
+    ] {
+        check_eq!(rows.lost(kind), 0, kind);
+    }
+    let unfinished = rows.lost("unfinished") + rows.lost("in_flight");
+    println!("{unfinished} unfinished");
+    unfinished
 }
 
 /// `record` at the loop device's full rate.
@@ -32,8 +49,9 @@ pub fn sustain(seconds: usize) {
         stat.reads / seconds as u64,
         explained.lost("dropped")
     );
-    let summary = explained.lossless().of("summary");
-    check_eq!(summary.sum("read_bytes"), stat.read_bytes);
+    let least = stat.read_bytes - 4096 * unfinished(&explained);
+    let summary = explained.of("summary");
+    check_in!(summary.sum("read_bytes"), least..=stat.read_bytes);
     check_eq!(summary.sum("disk_read_bytes"), stat.read_bytes);
     report();
 }
@@ -84,15 +102,27 @@ pub fn soak(seconds: usize) {
     let (((_, of_c), of_b), of_a) = a.during(|| b.during(|| c.during(work)));
     recorder.signal(Signal::INT);
     recorder.succeed();
-    let live = summer.stop().lossless();
-    let replayed = lab.replay("biotop -C -r 1000", "soak.iotrail").lossless();
+    let live = summer.stop();
+    let replayed = lab.replay("biotop -C -r 1000", "soak.iotrail");
+    let traces = [&live, &replayed].map(|rows| (rows, unfinished(rows)));
     for (disk, stat) in [(a, of_a), (b, of_b), (c, of_c)] {
         println!("{disk}: {stat:?}");
-        for rows in [&live, &replayed] {
+        let largest: u64 = disk.get("queue/max_sectors_kb").parse().unwrap();
+        for (rows, unfinished) in traces {
             let of = |op: &str| rows.with("disk", &*disk.name).with("op", op);
-            check_eq!(of("read").sum("count"), stat.reads, disk.name);
-            check_eq!(of("read").sum("bytes"), stat.read_bytes, disk.name);
-            check_eq!(of("write").sum("bytes"), stat.written_bytes, disk.name);
+            for (op, key, counted, each) in [
+                ("read", "count", stat.reads, 1),
+                ("read", "bytes", stat.read_bytes, largest << 10),
+                ("write", "bytes", stat.written_bytes, largest << 10),
+            ] {
+                let traced = of(op).sum(key);
+                println!("  {op} {key}: {traced} of {counted}");
+                check_in!(
+                    traced,
+                    counted.saturating_sub(unfinished * each)..=counted,
+                    disk.name
+                );
+            }
         }
     }
     let (early, last) = (memory[memory.len() / 10], memory[memory.len() - 1]);

@@ -87,7 +87,7 @@ fn start_up(lab: &Lab, command: &str, peer: bool) -> Result<f64, String> {
     let outcome = lab.attempt(&format!("exec {command} {nothing} >/dev/null"));
     match outcome.code {
         Some(0) => Ok(began.elapsed().as_secs_f64() * 1000.0),
-        _ => Err(outcome.stderr.lines().last().unwrap_or_default().into()),
+        _ => Err(outcome.stderr.lines().next().unwrap_or_default().into()),
     }
 }
 

@@ -106,7 +106,10 @@ fn in_reads(lab: &Lab) {
     let volume = lab.volume("ext4");
     volume.disk.tune(lab, "read_ahead_kb", "1024");
     let path = |name: &str| format!("{volume}/{name}");
-    lab.cold_files(&["skipped", "picked", "mapped", "begun"].map(path), 16 * 1024);
+    lab.cold_files(
+        &["skipped", "picked", "mapped", "begun"].map(path),
+        16 * 1024,
+    );
     lab.cold_files(&["pieces", "solid"].map(path), 4096);
     // Cuts out every other 16 KiB, which leaves 128 pieces with gaps between them on the disk.
     let cuts: String = (1..128)
