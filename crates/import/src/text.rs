@@ -201,7 +201,9 @@ impl Text {
         self.end_stack();
         self.expects_frames =
             parsed.is_some() && self.dialect.is_none_or(|it| it == Dialect::Tracepoints);
-        let lost = || tracepoint::lost(line).map(|count| Event::new(0, Action::Lost(count)));
+        // A gap has no time of its own, and must keep its place when events are sorted.
+        let last_ns = self.held.back().map_or(0, |(event, _)| event.time_ns);
+        let lost = || tracepoint::lost(line).map(|count| Event::new(last_ns, Action::Lost(count)));
         let event = match parsed {
             Some(Line::Event(event)) => Some(event),
             Some(Line::OtherEvent(tid)) => {

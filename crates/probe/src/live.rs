@@ -19,6 +19,8 @@ use decode::{Decoder, word};
 pub use start::Options;
 
 const LONGEST_WAIT_NS: u64 = 50_000_000;
+/// Sums stay in the kernel, so there is nothing to wake for.
+const LONGEST_IDLE_NS: u64 = 500_000_000;
 /// A program reads the clock a little before its event is in the ring.
 const IN_TRANSIT_NS: u64 = 2_000_000;
 const LOSS_EVERY_NS: u64 = 200_000_000;
@@ -110,14 +112,17 @@ impl Session {
     }
 
     fn wait(&self, nanoseconds: u64) {
-        let timeout = Timespec {
+        let timeout = |longest_ns: u64| Timespec {
             tv_sec: 0,
-            tv_nsec: nanoseconds.min(LONGEST_WAIT_NS) as _,
+            tv_nsec: nanoseconds.min(longest_ns) as _,
         };
         match &self.results {
-            Results::Events(ring) => ring.wait(&timeout),
+            Results::Events(ring) => ring.wait(&timeout(LONGEST_WAIT_NS)),
             // Unlike a sleep, this ends at a signal.
-            Results::Sums(_) => drop(rustix::event::poll(&mut [], Some(&timeout))),
+            Results::Sums(_) => drop(rustix::event::poll(
+                &mut [],
+                Some(&timeout(LONGEST_IDLE_NS)),
+            )),
         }
     }
 

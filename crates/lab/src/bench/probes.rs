@@ -95,7 +95,12 @@ fn start_up(lab: &Lab, command: &str, peer: bool) -> Result<f64, String> {
 fn cost(lab: &Lab, command: &str, load: &str) -> Cost {
     let events = events();
     let bpf_ns = |tracer: &Process| programs(tracer).values().sum::<u64>();
-    let tracer = lab.start(&format!("{command} >output"), "");
+    let ready = if command.starts_with("iotrail") {
+        "Tracing"
+    } else {
+        ""
+    };
+    let tracer = lab.start(&format!("{command} >output"), ready);
     // bpftrace says that it is attaching before it has.
     wait_until("the first event", || {
         lab.sh(&format!("events=1; {load}; sleep 0.1"));
@@ -151,12 +156,16 @@ pub fn run(rounds: usize) {
     );
     println!("|---|--:|--:|--:|--:|--:|--:|");
     let mut left_out = Vec::new();
+    let only = std::env::var("MODE").unwrap_or_default();
     for Case {
         name,
         commands,
         load,
     } in cases(&bench)
     {
+        if !name.contains(&only) {
+            continue;
+        }
         let start = |side: usize| start_up(lab, &commands[side], side == 1);
         if let Err(reason) = start(0).and_then(|_| start(1)) {
             left_out.push(format!("Not measured on this kernel: {name} ({reason})"));

@@ -210,7 +210,7 @@ impl Rule {
             _ if sides[1].all.is_empty() => format!("{} holds no I/O at all", sides[1].name),
             (_, Some(side)) => format!("{} lost some I/O, so it cannot be judged", side.name),
             (None, _) if self.each_file => "no file has that figure in both".into(),
-            (None, _) => "one of the two has no such I/O, or not that figure".into(),
+            (None, _) => "one of the two has no such I/O, or not its latency or outcome".into(),
             (Some((excess, path, values)), None) => {
                 verdict.passed = excess < 0.0 || (excess == 0.0 && !self.or_equal);
                 (verdict.path, verdict.values) = (path.map(str::to_owned), values);

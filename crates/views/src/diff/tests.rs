@@ -67,6 +67,7 @@ fn what_cannot_be_judged_does_not_pass() {
         ("read.p99>+20%", compare(&timed, &timed), "no such I/O"),
         ("fsync.count>+0", compare(&timed, &timed), "must have calls"),
         ("count>+0", compare(&[], &[]), "neither"),
+        ("count>+0", compare(&timed, &[]), "no I/O at all"),
         ("count>+0", Comparison::new(lossy), "lost"),
     ] {
         let verdict = judge(rule, &comparison);
