@@ -101,10 +101,7 @@ impl Live {
     /// Returns once every probe is attached.
     pub fn start(options: Options) -> Result<Self> {
         let Options { needs, command, .. } = &options;
-        let judges_writes = needs
-            .tallies
-            .iter()
-            .any(|tally| tally.by.contains(By::VIOLATOR));
+        let judges_writes = needs.groups_by(By::VIOLATOR);
         let disks = disks::all(judges_writes || needs.layers.requests);
         let mut scope = Scope::new(options.filter.clone(), &disks)?;
         check_permission()?;

@@ -37,12 +37,7 @@ pub struct Plan {
 impl Plan {
     pub fn new(needs: &Needs, filter: &Filter, bio_based_disks: bool) -> Self {
         let layers = needs.layers;
-        let by = |dimensions: By| {
-            needs
-                .tallies
-                .iter()
-                .any(|tally| tally.by.intersects(dimensions))
-        };
+        let by = |dimensions| needs.groups_by(dimensions);
         let measures = |wanted: &[Measure]| {
             needs
                 .tallies
@@ -296,12 +291,7 @@ pub fn select(plan: &Plan, kernel: &Kernel) -> Result<(Vec<&'static Probe>, Vec<
 
 pub fn wants(plan: &Plan, needs: &Needs, filter: &Filter) -> wire::wants {
     let layers = needs.layers;
-    let by = |dimensions: By| {
-        needs
-            .tallies
-            .iter()
-            .any(|tally| tally.by.intersects(dimensions))
-    };
+    let by = |dimensions| needs.groups_by(dimensions);
     let measures = |wanted: Measure| needs.tallies.iter().any(|tally| tally.measure == wanted);
     let mut wants = wire::wants {
         calls: plan.calls.into(),

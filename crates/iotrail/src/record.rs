@@ -139,8 +139,7 @@ pub fn run(options: Options) -> Result<u8> {
     };
     // Both owner and submitter are kept, for each view of the recording to choose between.
     let mut tracer = Tracer::attach(scope.filter(), recorder.needs(), &scope, false)?;
-    let mut out = render::open(render::Format::Text, Box::new(io::sink()), false, &[]);
-    crate::run::run(&mut recorder, &mut tracer, scope.duration, &mut *out, None)
+    crate::run::quietly(&mut recorder, &mut tracer, scope.duration)
         .inspect_err(|_| recorder.series.abandon())
 }
 

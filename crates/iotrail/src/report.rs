@@ -129,14 +129,7 @@ pub fn run(options: Options) -> Result<u8> {
     let picture = picture.map(create).transpose()?;
     let page = page.as_deref().map(create).transpose()?;
 
-    let mut out = render::open(render::Format::Text, Box::new(io::sink()), false, &[]);
-    let status = crate::run::run(
-        &mut report,
-        &mut *feed,
-        options.scope.duration,
-        &mut *out,
-        None,
-    )?;
+    let status = crate::run::quietly(&mut report, &mut *feed, options.scope.duration)?;
     if let Some(target) = picture {
         save(target, &report.svg())?;
     }

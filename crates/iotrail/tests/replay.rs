@@ -261,3 +261,21 @@ fn a_closed_pipe_is_a_silent_success() {
     let output = command.output().unwrap();
     assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
 }
+
+/// A cold read of 1 MiB and an unlink, with extra layers; and a probe of five preads.
+#[test]
+fn events_names_stacks_and_probes_of_version_1_still_read() {
+    let of = |fixture: &str, words: &str| {
+        let path = FIXTURE.replace("v1-ext4", fixture);
+        let mut rows = parse(&run_on(path, &format!("{words} --format json")).stdout);
+        assert_eq!(rows.pop().unwrap()["damaged_frames"], 0, "{words}");
+        rows
+    };
+    let cache = of("v1-layers", "cachestat");
+    assert_eq!((sum(&cache, "hits"), sum(&cache, "misses")), (0, 256));
+    assert_eq!(sum(&of("v1-layers", "vfsstat"), "unlinks"), 1);
+    let stack = of("v1-layers", "biostacks")[0]["kernel_stack"].to_string();
+    assert!(stack.contains("ext4_mpage_readpages"), "{stack}");
+    let events = of("v1-probe", "probe");
+    assert_eq!((events.len(), sum(&events, "pos")), (5, 10 * 4096));
+}

@@ -32,4 +32,18 @@ pub fn make(folder: &str) {
         (100, 409_600)
     );
     lab.sh(&format!("cp {} {folder}/v1-ext4.iotrail", recording.path));
+
+    // The kinds of record that a plain recording lacks.
+    let script =
+        "cd /mnt/data; workload name reader open r cold evict read plain 16 64k unlink cold";
+    let layers = lab.record(
+        "--path /mnt/data --stacks --layers names,cache,faults",
+        script,
+    );
+    lab.sh(&format!(
+        "cp {} {folder}/v1-layers.iotrail
+        iotrail probe syscalls:sys_enter_pread64 --comm reader --show 'count, pos' -o {folder}/v1-probe.iotrail \
+            -- workload name reader open r /mnt/data/direct read positioned 5 4k",
+        layers.path
+    ));
 }

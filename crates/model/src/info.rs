@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CallOp, Device, Disk, Filter, Loss, Record, Result, Tally};
+use crate::{By, CallOp, Device, Disk, Filter, Loss, Record, Result, Tally};
 
 /// Which kinds of record, and which facts within them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -87,6 +87,13 @@ pub struct Needs {
 }
 
 impl Needs {
+    /// Whether some tally has one of these dimensions.
+    pub fn groups_by(&self, dimensions: By) -> bool {
+        self.tallies
+            .iter()
+            .any(|tally| tally.by.intersects(dimensions))
+    }
+
     pub fn wants_op(&self, op: CallOp) -> bool {
         op.is_in(self.layers) && (self.only_ops.is_empty() || self.only_ops.contains(&op))
     }

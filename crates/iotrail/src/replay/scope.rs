@@ -47,7 +47,7 @@ pub fn narrow(recorded: &mut Filter, asked: Filter) {
 }
 
 fn wants_stacks(needs: &Needs) -> bool {
-    needs.layers.stacks || needs.tallies.iter().any(|it| it.by.contains(By::STACK))
+    needs.layers.stacks || needs.groups_by(By::STACK)
 }
 
 /// A view of calls and requests together runs on the requests alone, and is told what is missing.

@@ -41,11 +41,20 @@ class Parquet(unittest.TestCase):
         totals = "SELECT host, count(*), sum(bytes), count(time) FROM 'fleet/*.parquet' WHERE type = 'request' AND op = 'write' GROUP BY 1 ORDER BY 1"
         self.assertEqual(self.ask(totals), [("(none)", 106, 733184, 106), ("db2", 7, 303616, 7)])
         manual = (CRATES / "../docs/export.md").read_text().split("```sql")[1].split("```")[0]
-        self.assertEqual(self.ask(manual)[0], ("(none)", "vda", self.ask("SELECT quantile_disc(device_ns, 0.99) FROM 'fleet/a.parquet' WHERE type = 'request'")[0][0]))
+        self.assertEqual(
+            self.ask(manual)[0],
+            (
+                "(none)",
+                "vda",
+                self.ask("SELECT quantile_disc(device_ns, 0.99) FROM 'fleet/a.parquet' WHERE type = 'request'")[0][0],
+            ),
+        )
 
     def test_every_value_is_that_of_trace(self):
         self.export(RECORDING, "a")
-        table = duckdb.sql(f"SELECT * EXCLUDE (time), epoch_us(time) - start_ns // 1000 AS zero FROM '{self.folder}/a.parquet'")
+        table = duckdb.sql(
+            f"SELECT * EXCLUDE (time), epoch_us(time) - start_ns // 1000 AS zero FROM '{self.folder}/a.parquet'"
+        )
         rows = {(row["type"], row["id"]): row for row in (dict(zip(table.columns, it)) for it in table.fetchall())}
         expected = traced(RECORDING)
         self.assertEqual(len(rows), len(expected))
@@ -57,9 +66,13 @@ class Parquet(unittest.TestCase):
     def test_many_row_groups_and_other_tables(self):
         lines = "".join(f"8,0 0 1 0.{n:09} 0 C R {n} + 1 [0]\n" for n in range(70000))
         self.export("-", "a", "--table", "requests", input=lines.encode())
-        self.assertEqual(self.ask("SELECT count(DISTINCT sector), count(host), count(bios) FROM 'fleet/a.parquet'"), [(70000, 0, 0)])
+        self.assertEqual(
+            self.ask("SELECT count(DISTINCT sector), count(host), count(bios) FROM 'fleet/a.parquet'"), [(70000, 0, 0)]
+        )
         self.export(RECORDING, "b", "--table", "files,processes,disks,trace,request_bios")
-        self.assertEqual(self.ask("SELECT count(DISTINCT type), max(physical_block) FROM 'fleet/b.parquet'"), [(5, 16384)])
+        self.assertEqual(
+            self.ask("SELECT count(DISTINCT type), max(physical_block) FROM 'fleet/b.parquet'"), [(5, 16384)]
+        )
 
 
 class Perfetto(unittest.TestCase):
@@ -104,7 +117,9 @@ class Perfetto(unittest.TestCase):
             for row in rows:
                 key = (row["type"], row["id"])
                 found, track = slices[key], tracks[slices[key]["track"]]
-                self.assertEqual((found["start"], found["op"], found["bytes"]), (row["start_ns"], row["op"], row["bytes"]))
+                self.assertEqual(
+                    (found["start"], found["op"], found["bytes"]), (row["start_ns"], row["op"], row["bytes"])
+                )
                 if row["type"] == "call":
                     self.assertEqual(found["end"] - found["start"], row["latency_ns"])
                     self.assertEqual((track.thread.tid, track.thread.thread_name), (row["tid"], row["comm"]))
