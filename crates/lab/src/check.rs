@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 
 thread_local! {
     static FAILURES: RefCell<Vec<String>> = const { RefCell::new(Vec::new()) };
-    /// Whether a trace has counted an I/O whose end it never saw.
+    /// Whether a trace may lack the end of an I/O.
     pub static MISSED_AN_END: Cell<bool> = const { Cell::new(false) };
 }
 

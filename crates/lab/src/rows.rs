@@ -27,7 +27,9 @@ impl Rows {
             rows.0.last().is_some_and(|last| last["type"] == "loss"),
             "no loss line ends {rows:?}"
         );
-        if rows.lost("unfinished") + rows.lost("in_flight") > 0 {
+        // A cut recording never says what was still in flight.
+        let is_cut = rows.of("loss").with("cut", true).count() > 0;
+        if is_cut || rows.lost("unfinished") + rows.lost("in_flight") > 0 {
             crate::check::MISSED_AN_END.set(true);
         }
         rows

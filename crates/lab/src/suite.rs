@@ -117,6 +117,8 @@ const IN_EVERY_GUEST: [&str; 6] = [
     "alignment",
     "startup",
 ];
+/// Their figures come from outputs that do not say whether a completion was missed.
+const WITHOUT_A_COUNT_OF_ENDS: [&str; 4] = ["serve", "top", "probes", "alignment"];
 const ATTEMPTS: usize = 3;
 
 /// Copies a failed test's recordings and output to `$OUT`, where they can be studied.
@@ -138,14 +140,14 @@ fn keep_evidence(lab: &Lab, test: &str) {
 
 /// A hardened kernel may run no probe while a task that it protects is on the CPU, and so hide a
 /// rare completion. iotrail counts that as loss, but the run's figures are then not exact.
-fn run_one(test: &Test) -> Result<(), Failed> {
+fn run_one(topic: &str, test: &Test) -> Result<(), Failed> {
     for _ in 1..ATTEMPTS {
-        MISSED_AN_END.set(false);
+        MISSED_AN_END.set(WITHOUT_A_COUNT_OF_ENDS.contains(&topic));
         let outcome = attempt(test);
         if outcome.is_ok() || in_guest() || !MISSED_AN_END.get() {
             return outcome;
         }
-        println!("  The trace counted a completion that the kernel did not show it; again:");
+        println!("  The kernel may have hidden a completion; again:");
     }
     attempt(test)
 }
@@ -200,7 +202,7 @@ pub fn run(arguments: &[String]) -> ExitCode {
             if test.place == other_place {
                 elsewhere.push(name);
             } else if is_our_share(topic, trials.len() + shared_out.len()) {
-                trials.push(Trial::test(name, || run_one(test)));
+                trials.push(Trial::test(name, move || run_one(topic, test)));
             } else {
                 shared_out.push(name);
             }
