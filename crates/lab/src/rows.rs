@@ -29,7 +29,7 @@ impl Rows {
         );
         // A cut recording never says what was still in flight.
         let is_cut = rows.of("loss").with("cut", true).count() > 0;
-        if is_cut || rows.lost("unfinished") + rows.lost("in_flight") > 0 {
+        if is_cut || rows.unended() > 0 {
             crate::check::MISSED_AN_END.set(true);
         }
         rows
@@ -133,6 +133,12 @@ impl Rows {
     #[track_caller]
     pub fn lost(&self, kind: &str) -> u64 {
         self.of("loss").sum(kind)
+    }
+
+    /// The I/Os whose end was not seen.
+    #[track_caller]
+    pub fn unended(&self) -> u64 {
+        self.lost("unfinished") + self.lost("in_flight")
     }
 
     /// Fails the test if anything was lost.

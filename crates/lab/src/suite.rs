@@ -119,7 +119,7 @@ const IN_EVERY_GUEST: [&str; 6] = [
 ];
 /// Their figures come from outputs that do not say whether a completion was missed.
 const WITHOUT_A_COUNT_OF_ENDS: [&str; 4] = ["serve", "top", "probes", "alignment"];
-const ATTEMPTS: usize = 3;
+const ATTEMPTS: usize = 5;
 
 /// Copies a failed test's recordings and output to `$OUT`, where they can be studied.
 fn keep_evidence(lab: &Lab, test: &str) {

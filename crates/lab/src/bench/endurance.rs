@@ -27,7 +27,7 @@ fn unfinished(rows: &Rows) -> u64 {
     ] {
         check_eq!(rows.lost(kind), 0, kind);
     }
-    let unfinished = rows.lost("unfinished") + rows.lost("in_flight");
+    let unfinished = rows.unended();
     println!("{unfinished} unfinished");
     unfinished
 }

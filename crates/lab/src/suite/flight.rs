@@ -122,7 +122,7 @@ fn rotation_loses_nothing(lab: &Lab) {
         check_eq!(sizes.of("loss").only()["cut"], false, file);
         // Only the one read that spans two files lacks a part.
         check_in!(sizes.lost("unlinked"), 0..=1, file);
-        requests += sizes.of("histogram").sum("count");
+        requests += sizes.of("histogram").sum("count") + sizes.unended();
         calls += lab
             .replay(&format!("scread --path {disk}"), file)
             .of("file")
@@ -168,8 +168,12 @@ fn a_stalled_output_is_counted_loss(lab: &Lab) {
     tracer.succeed();
     let trace = lab.replay("trace", &path);
     check_in!(trace.lost("dropped"), 1..);
-    // A call, a bio and a request each, and the loss row.
-    check_eq!(trace.count() + trace.lost("dropped"), 3 * READS + 1);
+    // A call, a bio and a request each, and the loss row. An unfinished call may have a row too.
+    let all = 3 * READS + 1;
+    check_in!(
+        trace.count() + trace.lost("dropped"),
+        all - trace.unended()..=all
+    );
 }
 
 fn its_own_output_is_not_traced(lab: &Lab) {

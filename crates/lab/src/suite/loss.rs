@@ -24,12 +24,12 @@ fn a_stopped_tracer_counts_what_it_missed(lab: &Lab) {
     check_eq!(stat.reads, count);
     check_in!(snoop.lost("dropped"), 1..count);
     check_eq!(
-        snoop.of("request").count() + snoop.lost("dropped"),
+        snoop.of("request").count() + snoop.lost("dropped") + snoop.unended(),
         count,
         snoop.of("loss")
     );
     check_eq!(
-        latency.of("histogram").sum("count"),
+        latency.of("histogram").sum("count") + latency.unended(),
         count,
         latency.of("loss")
     );
