@@ -12,9 +12,10 @@
 
 #define MAX_MARKED_CHUNKS (1 << 16)
 
+/* A view that needs owners is given a large one in its place. */
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 1 << 17);
+	__uint(max_entries, 1);
 	__type(key, struct chunk_key);
 	__type(value, struct chunk);
 } chunks SEC(".maps");
@@ -57,12 +58,15 @@ SHARED int set_owners(struct chunk *chunk, u32 pages, u32 owner)
 	return 0;
 }
 
-static long mark_chunk(u32 index, struct page_run *run)
+/* True once the run has ended. */
+SHARED int mark_chunk(struct page_run *run, u32 index)
 {
+	if (!run)
+		return true;
 	struct chunk_key key = {run->mapping, run->first / CHUNK_PAGES + index};
 	u64 base = key.index * CHUNK_PAGES;
 	if (base >= run->end)
-		return 1;
+		return true;
 	u32 from = run->first > base ? run->first - base : 0;
 	u32 pages = (1U << min(run->end - base, CHUNK_PAGES)) - (1U << from);
 	struct chunk *chunk = bpf_map_lookup_elem(&chunks, &key);
@@ -93,12 +97,17 @@ static long mark_chunk(u32 index, struct page_run *run)
 	return 0;
 }
 
+static long mark_next_chunk(u32 index, struct page_run *run)
+{
+	return mark_chunk(run, index) != 0;
+}
+
 SHARED int mark_pages(struct page_run *given)
 {
 	if (!given)
 		return 0;
 	struct page_run run = *given;
-	bpf_loop(MAX_MARKED_CHUNKS, mark_chunk, &run, 0);
+	bpf_loop(MAX_MARKED_CHUNKS, mark_next_chunk, &run, 0);
 	return 0;
 }
 

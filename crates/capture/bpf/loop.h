@@ -65,8 +65,10 @@ struct loop_search {
 	bool mixed;
 };
 
-static long try_loop_request(u32 tag, struct loop_search *search)
+SHARED int try_loop_request(struct loop_search *search, u32 tag)
 {
+	if (!search)
+		return 1;
 	struct request *request = LOAD(struct request *, search->requests + tag * 8ULL);
 	if (!request || PEEK(request, state) != MQ_RQ_IN_FLIGHT ||
 	    op_of(PEEK(request, cmd_flags)) != search->op)
@@ -85,6 +87,11 @@ static long try_loop_request(u32 tag, struct loop_search *search)
 	return 0;
 }
 
+static long try_next_tag(u32 tag, struct loop_search *search)
+{
+	return try_loop_request(search, tag) != 0;
+}
+
 /*
  * The loop request that the running worker serves with these bytes of a backing file, or zero.
  * Readahead lies beyond every request, and is known only while they all have one owner.
@@ -100,6 +107,6 @@ SHARED u64 loop_request(u64 mapping, u64 offset, u64 bytes, u32 op)
 		search.start = offset > queue->offset ? offset - queue->offset : 0;
 		search.end = offset + bytes - queue->offset;
 	}
-	bpf_loop(min(PEEK(tags, nr_tags), 4096), try_loop_request, &search, 0);
+	bpf_loop(min(PEEK(tags, nr_tags), 4096), try_next_tag, &search, 0);
 	return search.covering ? search.covering : search.mixed ? 0 : search.any;
 }

@@ -1,13 +1,16 @@
 //! What this kernel's BTF says: its tracepoints, and the numbers that move between kernels.
 
+mod raw;
 pub mod subset;
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use libbpf_rs::btf::types::{Enum, Func, FuncProto, Typedef};
+use libbpf_rs::AsRawLibbpf;
+use libbpf_rs::btf::types::{Enum, FuncProto, Typedef};
 use libbpf_rs::btf::{Btf, ReferencesType};
+use libbpf_rs::libbpf_sys::{BTF_KIND_ENUM, BTF_KIND_FUNC, BTF_KIND_TYPEDEF};
 use model::{BlockFlags, BlockOp, Error, Reason, Result};
 use rustc_hash::FxHashMap;
 
@@ -16,7 +19,8 @@ use crate::{syscalls, wire};
 
 const VMLINUX: &str = "/sys/kernel/btf/vmlinux";
 /// With the `vfs_` ones, all that is asked about.
-const FUNCTIONS: [&str; 6] = [
+const FUNCTIONS: [&str; 7] = [
+    "bpf_rdonly_cast",
     "lookup_fast",
     "d_alloc_parallel",
     "iget_locked",
@@ -24,12 +28,13 @@ const FUNCTIONS: [&str; 6] = [
     "iget5_locked_rcu",
     "inode_bit_waitqueue",
 ];
+const ENUMS: [&str; 4] = ["req_op", "req_flag_bits", "wb_reason", "inode_state_bits"];
 const OP_MASK: u32 = 0xff;
 
 pub struct Kernel {
     pub types: Btf<'static>,
-    /// Each tracepoint's number of arguments.
-    tracepoints: FxHashMap<String, usize>,
+    /// The ids of their types, by name.
+    pub tracepoints: FxHashMap<String, u32>,
     enumerators: FxHashMap<String, u32>,
     /// Whether it has `bpf_rdonly_cast`: see `LOAD` in `peek.h`.
     pub casts: bool,
@@ -54,51 +59,42 @@ impl Kernel {
             ))
         })?;
         let mut tracepoints = FxHashMap::default();
-        for typedef in btf.type_by_kind::<Typedef<'_>>() {
-            if let Some(name) = typedef
-                .name()
-                .and_then(|name| name.to_str()?.strip_prefix("btf_trace_"))
-            {
-                let prototype = typedef
-                    .referenced_type()
-                    .next_type()
-                    .and_then(|target| FuncProto::try_from(target).ok());
-                // The first parameter is the tracepoint's own.
-                tracepoints.insert(
-                    name.to_owned(),
-                    prototype.map_or(0, |prototype| prototype.len().saturating_sub(1)),
-                );
-            }
-        }
         let mut enumerators = FxHashMap::default();
-        for name in ["req_op", "req_flag_bits", "wb_reason", "inode_state_bits"] {
-            for member in btf
-                .type_by_name::<Enum<'_>>(name)
-                .iter()
-                .flat_map(Enum::iter)
-            {
-                enumerators.insert(
-                    member
-                        .name
-                        .unwrap_or_default()
-                        .to_string_lossy()
-                        .into_owned(),
-                    member.value as u32,
-                );
+        let mut functions = BTreeMap::new();
+        let raw = raw::Types(btf.as_libbpf_object());
+        let text = |name: &[u8]| String::from_utf8_lossy(name).into_owned();
+        for id in 1..raw.count() {
+            let found = raw.get(id);
+            let name = || raw.name(found);
+            let is_among = |names: &[&str]| {
+                let name = name();
+                names.iter().any(|it| it.as_bytes() == name)
+            };
+            match raw::kind(found) {
+                BTF_KIND_TYPEDEF => {
+                    if let Some(name) = name().strip_prefix(b"btf_trace_") {
+                        tracepoints.entry(text(name)).or_insert(id);
+                    }
+                }
+                BTF_KIND_ENUM if is_among(&ENUMS) => {
+                    let members = btf.type_by_id::<Enum<'_>>(id.into());
+                    for member in members.iter().flat_map(Enum::iter) {
+                        let name = text(member.name.unwrap_or_default().as_encoded_bytes());
+                        enumerators.entry(name).or_insert(member.value as u32);
+                    }
+                }
+                BTF_KIND_FUNC if name().starts_with(b"vfs_") || is_among(&FUNCTIONS) => {
+                    functions.insert(text(name()), id);
+                }
+                _ => {}
             }
         }
-        let casts = btf.type_by_name::<Func<'_>>("bpf_rdonly_cast").is_some();
-        let functions = btf.type_by_kind::<Func<'_>>().filter_map(|function| {
-            let name = function.name()?.to_str()?;
-            (name.starts_with("vfs_") || FUNCTIONS.contains(&name))
-                .then(|| (name.to_owned(), function.type_id().into()))
-        });
         let mut kernel = Self {
-            functions: functions.collect(),
+            casts: functions.contains_key("bpf_rdonly_cast"),
+            functions,
             way: OnceCell::new(),
             tracepoints,
             enumerators,
-            casts,
             flags: Vec::new(),
             ops: [BlockOp::Other; _],
             types: btf,
@@ -122,6 +118,14 @@ impl Kernel {
         self.tracepoints.contains_key(name)
     }
 
+    fn argument_count(&self, tracepoint: &str) -> Option<usize> {
+        let id = *self.tracepoints.get(tracepoint)?;
+        let pointer = self.types.type_by_id::<Typedef<'_>>(id.into())?;
+        let prototype = FuncProto::try_from(pointer.referenced_type().next_type()?).ok()?;
+        // The first parameter is the tracepoint's own.
+        prototype.len().checked_sub(1)
+    }
+
     fn flag(&self, name: &str) -> u32 {
         self.enumerators
             .get(&format!("__REQ_{name}"))
@@ -140,8 +144,7 @@ impl Kernel {
             req_named: self.flags.iter().fold(0, |all, (bit, _)| all | bit),
             // The pause is last but one, however many thresholds come before it.
             pause_arg: self
-                .tracepoints
-                .get("balance_dirty_pages")
+                .argument_count("balance_dirty_pages")
                 .map_or(0, |args| args.saturating_sub(2) as u32),
             sees_faults: self.has_tracepoint("mm_filemap_fault").into(),
             // I_NEW moved to the first bit when waits on an inode's state were reworked.

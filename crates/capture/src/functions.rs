@@ -1,7 +1,7 @@
 //! Probes on kernel functions: which way this kernel allows, and the set of `vfs_` functions.
 
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::Path;
 use std::rc::Rc;
 
@@ -12,6 +12,7 @@ use model::{Error, Result};
 
 use crate::btf::Kernel;
 use crate::loader::{Loaded, recursion_misses};
+use crate::tracing::{Code, owned};
 
 /// Set to `kprobe`, it passes over fentry, so that both ways can be tested on one kernel.
 const CHOICE: &str = "IOTRAIL_FUNCTION_PROBES";
@@ -23,44 +24,9 @@ pub enum Way {
     Kprobe,
 }
 
-pub fn owned(fd: i32) -> io::Result<OwnedFd> {
-    if fd < 0 {
-        return Err(io::Error::from_raw_os_error(-fd));
-    }
-    // SAFETY: libbpf has just made this descriptor, and nothing else holds it.
-    Ok(unsafe { OwnedFd::from_raw_fd(fd) })
-}
-
 /// Loads `code` for one function and attaches it. Returns the program and its link.
-fn fentry(
-    code: &[sys::bpf_insn],
-    types: Option<(i32, &[sys::bpf_func_info])>,
-    function: u32,
-    cookie: u64,
-) -> io::Result<[OwnedFd; 2]> {
-    let mut load = sys::bpf_prog_load_opts {
-        sz: size_of::<sys::bpf_prog_load_opts>() as _,
-        expected_attach_type: sys::BPF_TRACE_FENTRY,
-        attach_btf_id: function,
-        ..Default::default()
-    };
-    if let Some((btf, functions)) = types {
-        load.prog_btf_fd = btf as u32;
-        load.func_info = functions.as_ptr().cast();
-        load.func_info_cnt = functions.len() as u32;
-        load.func_info_rec_size = size_of::<sys::bpf_func_info>() as u32;
-    }
-    // SAFETY: each pointer is to a live value or slice, of the size that is given with it.
-    let program = owned(unsafe {
-        sys::bpf_prog_load(
-            sys::BPF_PROG_TYPE_TRACING,
-            c"iotrail".as_ptr(),
-            c"Dual MIT/GPL".as_ptr(),
-            code.as_ptr(),
-            code.len() as _,
-            &mut load,
-        )
-    })?;
+fn fentry(code: &Code, function: u32, cookie: u64) -> io::Result<[OwnedFd; 2]> {
+    let program = code.load(sys::BPF_TRACE_FENTRY, function)?;
     let mut attach = sys::bpf_link_create_opts {
         sz: size_of::<sys::bpf_link_create_opts>() as _,
         ..Default::default()
@@ -79,12 +45,15 @@ fn try_fentry(kernel: &Kernel) -> io::Result<()> {
         code: code as u8,
         ..Default::default()
     };
-    let nothing = [
-        instruction(sys::BPF_ALU64 | sys::BPF_MOV),
-        instruction(sys::BPF_JMP | sys::BPF_EXIT),
-    ];
+    let nothing = Code {
+        instructions: vec![
+            instruction(sys::BPF_ALU64 | sys::BPF_MOV),
+            instruction(sys::BPF_JMP | sys::BPF_EXIT),
+        ],
+        ..Code::default()
+    };
     let function = kernel.functions.get("vfs_read");
-    fentry(&nothing, None, *function.ok_or(io::ErrorKind::NotFound)?, 0).map(drop)
+    fentry(&nothing, *function.ok_or(io::ErrorKind::NotFound)?, 0).map(drop)
 }
 
 pub fn way(kernel: &Kernel) -> Result<Way> {
@@ -137,14 +106,9 @@ impl VfsProbes {
             return Ok(probes);
         };
         // An fentry program is verified for one function, so each gets a copy of the loaded one.
-        // SAFETY: libbpf keeps the relocated code and its function table until the object closes.
-        let types = unsafe {
-            let raw = program.as_libbpf_object().as_ptr();
-            let count = sys::bpf_program__func_info_cnt(raw) as usize;
-            let table = sys::bpf_program__func_info(raw);
-            let btf = sys::bpf_object__btf_fd(object.as_libbpf_object().as_ptr());
-            (!table.is_null()).then(|| (btf, std::slice::from_raw_parts(table, count)))
-        };
+        let (object, raw) = (object.as_libbpf_object(), program.as_libbpf_object());
+        // SAFETY: the object is loaded, and the program is its own.
+        let code = unsafe { Code::copy(object.as_ptr(), raw.as_ptr()) };
         // The caches are set up at boot, by code that is then freed.
         let is_wanted =
             |name: &str| name.starts_with("vfs_") && !name.starts_with("vfs_caches_init");
@@ -152,7 +116,7 @@ impl VfsProbes {
         for (name, &function) in functions.filter(|(name, _)| is_wanted(name)) {
             let cookie = probes.names.len() as u64;
             let attached = if program.name() == "fentry_vfs" {
-                let fds = fentry(program.insns(), types, function, cookie);
+                let fds = fentry(&code, function, cookie);
                 fds.map(|fds| probes.fentries.push(fds)).is_ok()
             } else {
                 let options = KprobeOpts {

@@ -12,7 +12,7 @@ use std::path::PathBuf;
 
 use libbpf_rs::libbpf_sys as sys;
 
-use crate::functions::owned;
+use crate::tracing::owned;
 
 pub use crate::functions::Way;
 pub use crate::live::monotonic_ns;

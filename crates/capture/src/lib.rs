@@ -18,12 +18,14 @@ mod names;
 mod nvme;
 mod places;
 mod probes;
+mod reserve;
 mod rings;
 mod scope;
 mod settle;
 mod sums;
 mod symbols;
 mod syscalls;
+mod tracing;
 mod wire;
 
 pub use account::{Account, keep_capabilities_from_children};

@@ -10,9 +10,10 @@ use rustix::time::{ClockId, clock_gettime};
 use crate::btf::Kernel;
 use crate::decode::Decoder;
 use crate::functions::VfsProbes;
-use crate::loader::{Loaded, check_permission, failed};
+use crate::loader::{Loaded, check_permission, failed, refusal};
 use crate::names::Names;
 use crate::probes::{self, Plan};
+use crate::reserve::{Pending, Reserve};
 use crate::rings::{IN_TRANSIT_NS, Rings};
 use crate::scope::Scope;
 use crate::sums::SumTables;
@@ -105,7 +106,6 @@ impl Live {
         let disks = disks::all(judges_writes || needs.layers.requests);
         let mut scope = Scope::new(options.filter.clone(), &disks)?;
         check_permission()?;
-        let kernel = Kernel::inspect()?;
         let cpus = libbpf_rs::num_possible_cpus().map_err(failed("count the CPUs"))? as u32;
         let ring_bytes = ring_bytes(&options, cpus)?;
 
@@ -115,13 +115,17 @@ impl Live {
                 .iter()
                 .any(|disk| disk.bio_based && disk.devices().any(|device| named.contains(&device)));
         let plan = Plan::new(needs, &scope.filter, bio_based);
-        let (probes, mut missing) = probes::select(&plan, &kernel)?;
         let wants = wire::wants {
             cpus,
             wake_bytes: (ring_bytes / 8).min(1 << 20),
             ..probes::wants(&plan, needs, &scope.filter)
         };
-        let mut loaded = Loaded::load(&kernel, &scope, &wants, probes, &mut missing)?;
+        let reserve = Reserve::begin(&wants, ring_bytes);
+        let kernel = Kernel::inspect()?;
+        let (probes, mut missing) = probes::select(&plan, &kernel)?;
+        let reserve = reserve.map_err(refusal)?;
+        let mut loaded =
+            Loaded::load(&kernel, &scope, &wants, reserve.given, probes, &mut missing)?;
         let began_ns = monotonic_ns();
         let wall_clock = SystemTime::now()
             .duration_since(UNIX_EPOCH)
@@ -129,10 +133,11 @@ impl Live {
         scope.path_fds.clear();
 
         let maps = &loaded.skeleton.maps;
-        let rings = Rings::new(&maps.rings, cpus, ring_bytes)?;
-        let sums = (wants.tally_count + wants.others + wants.traffic > 0)
-            .then(|| SumTables::new(&maps.sums, cpus))
-            .transpose()?;
+        let cannot = failed("allocate the buffers (lower --buffer-size)");
+        let rings = Rings::new(reserve.rings.wait().map_err(cannot)?, ring_bytes)?;
+        let tables = reserve.sum_tables.map(Pending::wait).transpose();
+        let tables = tables.map_err(failed("allocate the tables of sums"))?;
+        let sums = tables.map(|tables| SumTables { tables });
         let own = disks.iter().filter_map(|disk| {
             disk.granularity
                 .as_ref()

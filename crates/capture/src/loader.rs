@@ -1,26 +1,28 @@
 //! Loads and attaches the probes, and turns the kernel's refusals into a cause and a remedy.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Write;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use libbpf_rs::skel::{OpenSkel, Skel, SkelBuilder};
-use libbpf_rs::{ErrorKind, Link, MapCore, MapFlags, OpenObject, PrintLevel, ProgramInput};
+use libbpf_rs::{
+    AsRawLibbpf, ErrorKind, Link, MapCore, MapFlags, OpenObject, PrintLevel, ProgramInput,
+};
 use model::{Error, Result};
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use crate::btf::{Kernel, subset};
 use crate::probes::Probe;
+use crate::reserve::Given;
 use crate::scope::Scope;
 use crate::syscalls;
+use crate::tracing::{self, Code};
 use crate::wire::{self, Plain, Skeleton, SkeletonBuilder};
-
-/// Dirty pages are remembered in chunks of sixteen; the oldest are forgotten first.
-const CHUNKS_WHEN_LINKING: u32 = 1 << 18;
 
 static VERBOSE: AtomicBool = AtomicBool::new(false);
 /// The program that libbpf last complained of. Its error values do not say.
@@ -77,6 +79,14 @@ fn locked_down() -> Error {
     Error::Unsupported("the kernel is in lockdown=confidentiality, which forbids reading its memory; boot with lockdown=integrity or none".into())
 }
 
+/// For a failure that is no one probe's.
+pub fn refusal(error: libbpf_rs::Error) -> Error {
+    Error::Unsupported(match error.kind() {
+        ErrorKind::PermissionDenied => "the kernel does not permit BPF here; run as root, outside any container or sandbox that forbids it".into(),
+        _ => format!("the kernel refused the probes ({error}); iotrail needs Linux 6.1 or later, with CONFIG_BPF_EVENTS (--verbose shows details)"),
+    })
+}
+
 /// Lockdown hides the helper that reads kernel memory, and shows even where securityfs is not mounted.
 fn hides_kernel_memory() -> bool {
     use libbpf_rs::libbpf_sys::{BPF_FUNC_ktime_get_ns, BPF_FUNC_probe_read_kernel};
@@ -115,8 +125,13 @@ fn count_slots(
     Ok((held.count() + spills.filter(|(_, value)| test(value)).count()) as u64)
 }
 
+/// By name: those that were not left to libbpf to load.
+type OwnPrograms = BTreeMap<&'static str, OwnedFd>;
+
 pub struct Loaded {
     links: Vec<Link>,
+    own_links: Vec<OwnedFd>,
+    own_programs: OwnPrograms,
     probes: Vec<&'static Probe>,
     pub skeleton: Skeleton<'static>,
 }
@@ -128,12 +143,43 @@ fn memory_file() -> Option<(File, PathBuf)> {
     path.exists().then_some((file, path))
 }
 
+/// Loads the programs on the kernel's own tracepoints. One that is refused is left to libbpf, with
+/// the rest, so that it gives the verifier's reasons.
+fn load_tracepoints(
+    kernel: &Kernel,
+    object: &mut OpenObject,
+    probes: &[&Probe],
+) -> libbpf_rs::Result<OwnPrograms> {
+    let raw = object.as_libbpf_object().as_ptr();
+    // SAFETY: the object is open, and this is the first step of loading it.
+    let status = unsafe { libbpf_rs::libbpf_sys::bpf_object__prepare(raw) };
+    if status != 0 {
+        return Err(libbpf_rs::Error::from_raw_os_error(-status));
+    }
+    let jobs = object.progs().filter_map(|program| {
+        let probe = probes.iter().find(|it| program.name() == it.program)?;
+        let target = kernel.tracepoints.get(probe.tracepoint);
+        let target = *target.filter(|_| probe.way().is_none())?;
+        // SAFETY: the object is prepared, and the program is its own.
+        let code = unsafe { Code::copy(raw, program.as_libbpf_object().as_ptr()) };
+        Some((probe.program, code, target))
+    });
+    let loaded = OwnPrograms::from_iter(tracing::load_together(jobs.collect()));
+    for mut program in object.progs_mut() {
+        if loaded.keys().any(|name| program.name() == *name) {
+            program.set_autoload(false);
+        }
+    }
+    Ok(loaded)
+}
+
 fn load_once(
     kernel: &Kernel,
     scope: &Scope,
     wants: &wire::wants,
+    given: &mut Given,
     probes: &[&Probe],
-) -> libbpf_rs::Result<Skeleton<'static>> {
+) -> libbpf_rs::Result<(Skeleton<'static>, OwnPrograms)> {
     // The skeleton borrows this place, a pointer's worth, and closes the object itself.
     let place: &'static mut MaybeUninit<OpenObject> = Box::leak(Box::new(MaybeUninit::uninit()));
     wire::CAST_LOADS.store(kernel.casts, Ordering::Relaxed);
@@ -165,9 +211,10 @@ fn load_once(
         *slot = fd.as_ref().map_or(-1, AsRawFd::as_raw_fd);
     }
     let maps = &mut open.maps;
-    maps.rings.set_max_entries(wants.cpus)?;
-    if wants.bios != 0 {
-        maps.chunks.set_max_entries(CHUNKS_WHEN_LINKING)?;
+    maps.rings.reuse_fd(given.rings.as_fd())?;
+    maps.sums.reuse_fd(given.sums.as_fd())?;
+    if let Some(chunks) = given.chunks()? {
+        maps.chunks.reuse_fd(chunks.as_fd())?;
     }
     // Tables that this run will not use are kept to one entry, which saves memory and time.
     let unused = [
@@ -175,7 +222,6 @@ fn load_once(
         (
             wants.owners & wants.block,
             vec![
-                &mut maps.chunks,
                 &mut maps.readers,
                 &mut maps.uppers_slots,
                 &mut maps.uppers_spills,
@@ -208,7 +254,8 @@ fn load_once(
     {
         map.set_max_entries(1)?;
     }
-    open.load()
+    let own_programs = load_tracepoints(kernel, open.open_object_mut(), probes)?;
+    Ok((open.load()?, own_programs))
 }
 
 impl Loaded {
@@ -217,13 +264,14 @@ impl Loaded {
         kernel: &Kernel,
         scope: &Scope,
         wants: &wire::wants,
+        mut given: Given,
         mut probes: Vec<&'static Probe>,
         missing: &mut Vec<String>,
     ) -> Result<Self> {
         libbpf_rs::set_print(Some((PrintLevel::Warn, on_libbpf_message)));
-        let skeleton = loop {
-            let error = match load_once(kernel, scope, wants, &probes) {
-                Ok(skeleton) => break skeleton,
+        let (skeleton, own_programs) = loop {
+            let error = match load_once(kernel, scope, wants, &mut given, &probes) {
+                Ok(loaded) => break loaded,
                 Err(error) => error,
             };
             if hides_kernel_memory() {
@@ -237,10 +285,7 @@ impl Loaded {
                 .iter()
                 .position(|probe| Some(probe.program) == rejected.as_deref())
             else {
-                return Err(Error::Unsupported(match error.kind() {
-                    ErrorKind::PermissionDenied => "the kernel does not permit BPF here; run as root, outside any container or sandbox that forbids it".into(),
-                    _ => format!("the kernel refused the probes ({error}); iotrail needs Linux 6.1 or later, with CONFIG_BPF_EVENTS (--verbose shows details)"),
-                }));
+                return Err(refusal(error));
             };
             let probe = probes.remove(index);
             let note = probe.do_without("was rejected by the kernel")?;
@@ -265,6 +310,8 @@ impl Loaded {
             .map_err(failed("introduce the tracer to its probes"))?;
         Ok(Self {
             links: Vec::new(),
+            own_links: Vec::new(),
+            own_programs,
             probes,
             skeleton,
         })
@@ -272,16 +319,19 @@ impl Loaded {
 
     pub fn attach(&mut self, missing: &mut Vec<String>) -> Result<()> {
         for probe in self.probes.iter().filter(|probe| probe.attaches_itself()) {
-            let program = self
-                .skeleton
-                .object()
-                .progs_mut()
-                .find(|program| program.name() == probe.program);
-            match program.expect("each probe names a program").attach() {
-                Ok(link) => self.links.push(link),
-                Err(error) => {
-                    missing.extend(probe.do_without(&format!("could not be attached ({error})"))?)
+            let attached = match self.own_programs.get(probe.program) {
+                Some(program) => tracing::attach(program)
+                    .map(|link| self.own_links.push(link))
+                    .map_err(libbpf_rs::Error::from),
+                None => {
+                    let mut programs = self.skeleton.object().progs_mut();
+                    let program = programs.find(|program| program.name() == probe.program);
+                    let link = program.expect("each probe names a program").attach();
+                    link.map(|link| self.links.push(link))
                 }
+            };
+            if let Err(error) = attached {
+                missing.extend(probe.do_without(&format!("could not be attached ({error})"))?);
             }
         }
         Ok(())
@@ -350,18 +400,15 @@ impl Loaded {
     }
 
     pub fn recursion_misses(&self) -> u64 {
-        let matters = |name: &std::ffi::OsStr| {
-            self.probes
-                .iter()
-                .any(|probe| name == probe.program && probe.misses_matter())
+        let misses = |probe: &&Probe| match self.own_programs.get(probe.program) {
+            Some(program) => recursion_misses(program.as_fd()),
+            None => {
+                let mut programs = self.skeleton.object().progs();
+                let program = programs.find(|program| program.name() == probe.program);
+                program.map_or(0, |program| recursion_misses(program.as_fd()))
+            }
         };
-        let programs = self
-            .skeleton
-            .object()
-            .progs()
-            .filter(|program| matters(program.name()));
-        programs
-            .map(|program| recursion_misses(program.as_fd()))
-            .sum()
+        let probes = self.probes.iter();
+        probes.filter(|it| it.misses_matter()).map(misses).sum()
     }
 }

@@ -2,48 +2,16 @@
 
 mod ring;
 
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 
-use libbpf_rs::libbpf_sys::bpf_map_create_opts;
-use libbpf_rs::{MapCore, MapFlags, MapHandle, MapType};
+use libbpf_rs::MapHandle;
 use model::{Error, Result};
 use rustix::event::{Timespec, epoll};
 
 use self::ring::{Held, Ring};
-use crate::loader::failed;
 
 /// A probe reads the clock a little before its record is in the ring.
 pub const IN_TRANSIT_NS: u64 = 2_000_000;
-
-pub fn create_map(
-    kind: MapType,
-    key_size: usize,
-    value_size: usize,
-    entries: u32,
-) -> libbpf_rs::Result<MapHandle> {
-    let options = bpf_map_create_opts {
-        sz: size_of::<bpf_map_create_opts>() as _,
-        ..Default::default()
-    };
-    MapHandle::create(
-        kind,
-        Some("iotrail"),
-        key_size as u32,
-        value_size as u32,
-        entries,
-        &options,
-    )
-}
-
-/// Puts `maps` in a map of maps, with one wait for running programs in place of one for each.
-pub fn install(outer: &impl MapCore, maps: &[MapHandle]) -> libbpf_rs::Result<()> {
-    let keys: Vec<u8> = (0..maps.len() as u32).flat_map(u32::to_ne_bytes).collect();
-    let fds: Vec<u8> = maps
-        .iter()
-        .flat_map(|map| map.as_fd().as_raw_fd().to_ne_bytes())
-        .collect();
-    outer.update_batch(&keys, &fds, maps.len() as u32, MapFlags::ANY, MapFlags::ANY)
-}
 
 pub struct Rings {
     rings: Vec<Ring>,
@@ -55,12 +23,7 @@ pub struct Rings {
 }
 
 impl Rings {
-    pub fn new(outer: &impl MapCore, cpus: u32, bytes_each: u32) -> Result<Self> {
-        let maps = (0..cpus)
-            .map(|_| create_map(MapType::RingBuf, 0, 0, bytes_each))
-            .collect::<libbpf_rs::Result<Vec<_>>>();
-        let maps = maps.map_err(failed("allocate the buffers (lower --buffer-size)"))?;
-        install(outer, &maps).map_err(failed("install the buffers"))?;
+    pub fn new(maps: Vec<MapHandle>, bytes_each: u32) -> Result<Self> {
         let cannot_wait = |error| Error::Failed(format!("cannot wait for the buffers: {error}"));
         let wakeups = epoll::create(epoll::CreateFlags::CLOEXEC).map_err(cannot_wait)?;
         let mut rings = Vec::new();

@@ -1,38 +1,20 @@
 //! The two tables that the probes sum into by turns.
 
-use libbpf_rs::{MapCore, MapFlags, MapHandle, MapType};
+use libbpf_rs::{MapCore, MapFlags, MapHandle};
 use model::Result;
 
 use crate::loader::{Loaded, failed};
-use crate::rings::{create_map, install};
+use crate::reserve::install;
 use crate::wire::{Plain, hot_sums, sum_key, sum_value};
 
-const ENTRIES_PER_CPU: u32 = 2048;
-const LEAST_ENTRIES: u32 = 1 << 14;
 const BATCH: u32 = 4096;
 
 pub struct SumTables {
     /// The first is in use.
-    tables: [MapHandle; 2],
+    pub tables: [MapHandle; 2],
 }
 
 impl SumTables {
-    pub fn new(outer: &impl MapCore, cpus: u32) -> Result<Self> {
-        let entries = (cpus * ENTRIES_PER_CPU).max(LEAST_ENTRIES);
-        let table = || {
-            create_map(
-                MapType::Hash,
-                size_of::<sum_key>(),
-                size_of::<sum_value>(),
-                entries,
-            )
-            .map_err(failed("allocate the table of sums"))
-        };
-        let tables = [table()?, table()?];
-        install(outer, &tables[..1]).map_err(failed("install the table of sums"))?;
-        Ok(Self { tables })
-    }
-
     /// The kernel ends the swap only when no probe can still be adding to the old tables.
     pub fn take(&mut self, loaded: &mut Loaded) -> Result<Vec<(sum_key, sum_value)>> {
         let turn = loaded.variables().hot_turn;

@@ -7,7 +7,7 @@ use std::{fs, io, ptr};
 use libbpf_rs::libbpf_sys as sys;
 
 use super::{Hook, c_string, status};
-use crate::functions::owned;
+use crate::tracing::owned;
 
 /// The one bit in the `config` of a kprobe or uprobe.
 const RETURN_PROBE: u64 = 1;

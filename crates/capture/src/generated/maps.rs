@@ -12,7 +12,7 @@ use rustix::event::{Timespec, epoll};
 
 use super::status;
 use crate::loader::failed;
-use crate::rings::create_map;
+use crate::reserve::create_map;
 
 const ENTRIES_AT_ONCE: usize = 256;
 /// Bounds one read, since the probes may write faster than the ring is read.

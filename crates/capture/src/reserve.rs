@@ -1,0 +1,139 @@
+//! The large maps. Each is filled in on a thread of its own while the probes are made ready, since
+//! the kernel is slow to clear their memory, and waits a grace period to put one map in another.
+
+use std::os::fd::{AsFd, AsRawFd};
+use std::thread::{self, JoinHandle};
+
+use libbpf_rs::libbpf_sys::bpf_map_create_opts;
+use libbpf_rs::{MapCore, MapFlags, MapHandle, MapType, Result};
+
+use crate::wire::{self, chunk, chunk_key, sum_key, sum_value};
+
+/// Dirty pages are remembered in chunks of sixteen; the oldest are forgotten first.
+const CHUNKS: u32 = 1 << 17;
+const CHUNKS_WHEN_LINKING: u32 = 1 << 18;
+const SUMS_PER_CPU: u32 = 2048;
+const LEAST_SUMS: u32 = 1 << 14;
+
+/// A map that stands in for one of the probes' own must bear its name.
+fn create(
+    name: &str,
+    kind: MapType,
+    sizes: [usize; 2],
+    entries: u32,
+    inner: i32,
+) -> Result<MapHandle> {
+    let options = bpf_map_create_opts {
+        sz: size_of::<bpf_map_create_opts>() as _,
+        inner_map_fd: inner as u32,
+        ..Default::default()
+    };
+    let [key, value] = sizes.map(|size| size as u32);
+    MapHandle::create(kind, Some(name), key, value, entries, &options)
+}
+
+pub fn create_map(kind: MapType, key: usize, value: usize, entries: u32) -> Result<MapHandle> {
+    create("iotrail", kind, [key, value], entries, 0)
+}
+
+fn ring(bytes: u32) -> Result<MapHandle> {
+    create_map(MapType::RingBuf, 0, 0, bytes)
+}
+
+fn sum_table(entries: u32) -> Result<MapHandle> {
+    let (key, value) = (size_of::<sum_key>(), size_of::<sum_value>());
+    create_map(MapType::Hash, key, value, entries)
+}
+
+/// An array for maps of the same kind as `sample`.
+fn holder(name: &str, sample: &MapHandle, entries: u32) -> Result<MapHandle> {
+    let sample = sample.as_fd().as_raw_fd();
+    create(name, MapType::ArrayOfMaps, [4, 4], entries, sample)
+}
+
+/// Puts `maps` in a map of maps, with one wait for running programs in place of one for each.
+pub fn install(holder: &impl MapCore, maps: &[MapHandle]) -> Result<()> {
+    let keys: Vec<u8> = (0..maps.len() as u32).flat_map(u32::to_ne_bytes).collect();
+    let fds: Vec<u8> = maps
+        .iter()
+        .flat_map(|map| map.as_fd().as_raw_fd().to_ne_bytes())
+        .collect();
+    holder.update_batch(&keys, &fds, maps.len() as u32, MapFlags::ANY, MapFlags::ANY)
+}
+
+pub struct Pending<T>(JoinHandle<Result<T>>);
+
+impl<T: Send + 'static> Pending<T> {
+    fn begin(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<Self> {
+        Ok(Self(thread::Builder::new().spawn(work)?))
+    }
+
+    pub fn wait(self) -> Result<T> {
+        let outcome = self.0.join();
+        outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+}
+
+/// The maps that the probes are given in place of their own.
+pub struct Given {
+    pub rings: MapHandle,
+    pub sums: MapHandle,
+    pending_chunks: Option<Pending<MapHandle>>,
+    chunks: Option<MapHandle>,
+}
+
+impl Given {
+    pub fn chunks(&mut self) -> Result<Option<&MapHandle>> {
+        if let Some(pending) = self.pending_chunks.take() {
+            self.chunks = Some(pending.wait()?);
+        }
+        Ok(self.chunks.as_ref())
+    }
+}
+
+pub struct Reserve {
+    pub given: Given,
+    /// By CPU.
+    pub rings: Pending<Vec<MapHandle>>,
+    /// The first is installed.
+    pub sum_tables: Option<Pending<[MapHandle; 2]>>,
+}
+
+impl Reserve {
+    pub fn begin(wants: &wire::wants, ring_bytes: u32) -> Result<Self> {
+        let cpus = wants.cpus;
+        let rings = holder("rings", &ring(rustix::param::page_size() as u32)?, cpus)?;
+        let sums = holder("sums", &sum_table(1)?, 1)?;
+        let entries = match wants.bios {
+            0 => CHUNKS,
+            _ => CHUNKS_WHEN_LINKING,
+        };
+        let sizes = [size_of::<chunk_key>(), size_of::<chunk>()];
+        let chunks = move || create("chunks", MapType::LruHash, sizes, entries, 0);
+        let pending_chunks = (wants.owners & wants.block != 0).then(|| Pending::begin(chunks));
+
+        let holder = MapHandle::try_from(&rings)?;
+        let fill_rings = move || {
+            let all = (0..cpus).map(|_| ring(ring_bytes));
+            let all = all.collect::<Result<Vec<_>>>()?;
+            install(&holder, &all).map(|()| all)
+        };
+        let holder = MapHandle::try_from(&sums)?;
+        let fill_sums = move || {
+            let table = || sum_table((cpus * SUMS_PER_CPU).max(LEAST_SUMS));
+            let both = [table()?, table()?];
+            install(&holder, &both[..1]).map(|()| both)
+        };
+        let sums_up = wants.tally_count + wants.others + wants.traffic > 0;
+        Ok(Self {
+            rings: Pending::begin(fill_rings)?,
+            sum_tables: sums_up.then(|| Pending::begin(fill_sums)).transpose()?,
+            given: Given {
+                rings,
+                sums,
+                pending_chunks: pending_chunks.transpose()?,
+                chunks: None,
+            },
+        })
+    }
+}
