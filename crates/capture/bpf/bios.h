@@ -427,7 +427,7 @@ int bio_complete(u64 *ctx)
 		request.seek = state->seek;
 		request.depth = state->depth;
 		if (bio_based || status)
-			finish_request(&request, false);
+			finish_request(&request, bpf_ktime_get_ns(), false);
 	}
 	return forget_bio((u64)bio);
 }

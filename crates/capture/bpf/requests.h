@@ -7,6 +7,15 @@
 
 #define MAX_BIOS_PER_REQUEST (1 << 16)
 
+/* The clock costs a third of a histogram. Where nothing is timed, any time but zero will do. */
+static __always_inline u64 request_clock(struct request *request)
+{
+	if (!wants.times)
+		return 1;
+	requests_fetch(request);
+	return bpf_ktime_get_ns();
+}
+
 static __always_inline void begin_request(struct request_state *state, struct extent *extent,
 					  enum lane lane)
 {
@@ -30,9 +39,9 @@ static __always_inline void reuse_request(struct request_state *state, struct ex
 }
 
 /* `alone`: called by block_rq_complete, which has sums to itself. */
-static __always_inline int finish_request(struct request_state *state, bool alone)
+static __always_inline int finish_request(struct request_state *state, u64 now, bool alone)
 {
-	state->record.head.ts = bpf_ktime_get_ns();
+	state->record.head.ts = now;
 	if (wants.depth && state->record.issued_ns)
 		note_disk_activity(state, false);
 	if (wants.requests)
@@ -182,7 +191,6 @@ SHARED int link_request(struct request_state *state, u64 address)
 		take_next_bio(0, &walk);
 		if (walk.next)
 			bpf_loop(MAX_BIOS_PER_REQUEST, take_next_bio, &walk, 0);
-
 	} else if (wants.bio_state) {
 		walk.end = flush_waiters(address);
 		walk.next = LOAD(u64, walk.end);
@@ -199,12 +207,13 @@ int request_issue(u64 *ctx)
 	if (!running || !describe_request(&extent, (u64)request))
 		return 0;
 
+	u64 now = request_clock(request);
 	struct request_state *state = requests_claim(request);
 	if (!state)
 		return 0;
-	u64 now = bpf_ktime_get_ns();
-	if (wants.owners && extent.disk >> MINOR_BITS == LOOP_MAJOR &&
-	    loop_is_due(extent.disk, now))
+	bool owned = !wants.write_owners_only || op_of(extent.opf) == REQ_OP_WRITE;
+	if (wants.owners && owned && extent.disk >> MINOR_BITS == LOOP_MAJOR &&
+	    loop_is_due(extent.disk, wants.times ? now : bpf_ktime_get_ns()))
 		note_loop_queue((u64)request);
 	if (state->record.issued_ns) {
 		if (state->record.flags & REQUEST_REQUEUED) {
@@ -214,8 +223,7 @@ int request_issue(u64 *ctx)
 		}
 		count(COUNT_UNFINISHED);
 	}
-	bool links = wants.requests || (wants.bio_state && (!wants.write_owners_only ||
-							    op_of(extent.opf) == REQ_OP_WRITE));
+	bool links = wants.requests || (wants.bio_state && owned);
 	if (links) {
 		begin_request(state, &extent, LANE_ISSUE);
 		state->record.segments = PEEK(request, nr_phys_segments);
@@ -229,7 +237,6 @@ int request_issue(u64 *ctx)
 	}
 	if (wants.seeks || wants.depth)
 		note_disk_activity(state, true);
-
 	return 0;
 }
 
@@ -264,6 +271,13 @@ static __always_inline bool adopt_request(struct request *request, u32 bytes)
 	return requests_release(address);
 }
 
+/* Other requests must not pay for the clock before they are found in the table. */
+static __always_inline bool is_surely_followed(struct request *request)
+{
+	return wants.times && !owner_is_filtered() &&
+	       (!filters.disk_count || filters.disks[0] == disk_number(PEEK2(request, q, disk)));
+}
+
 SEC("tp_btf/block_rq_complete")
 int request_complete(u64 *ctx)
 {
@@ -271,6 +285,7 @@ int request_complete(u64 *ctx)
 	u32 status = (u8)ctx[1], bytes = ctx[2];
 	if (!running)
 		return 0;
+	u64 now = is_surely_followed(request) ? request_clock(request) : 0;
 	struct request_state *state = requests_find(request);
 	if (!state && adopt_request(request, bytes))
 		state = requests_find(request);
@@ -281,7 +296,7 @@ int request_complete(u64 *ctx)
 	/* __data_len is what remains, so anything less is a partial completion. */
 	if (bytes < PEEK(request, __data_len))
 		return 0;
-	finish_request(state, true);
+	finish_request(state, now ?: request_clock(request), true);
 	state->record.issued_ns = 0;
 	return requests_release((u64)request);
 }

@@ -70,6 +70,8 @@ struct wants {
 	u32 requests;
 	/* Keep state for every bio, not only for those of bio-based devices. */
 	u32 bio_state;
+	/* Of requests: of issue and completion, and of queueing. */
+	u32 times;
 	u32 queue_times;
 	u32 owners;
 	u32 write_owners_only;

@@ -26,11 +26,16 @@ static __always_inline void give_up(u64 *word)
 #endif
 }
 
-/* Defines NAME_find, NAME_claim (whose value may hold old contents) and NAME_release. */
+/*
+ * Defines NAME_find, NAME_claim (whose value may hold old contents), NAME_release and NAME_fetch.
+ * A slot was last used on another CPU as a rule. Fetching starts to bring it over with a store,
+ * which the CPU does not wait for as it would for a load, so the clock can be read meanwhile.
+ */
 #define SLOT_TABLE(name, value_type, spill_entries)                                                \
 	struct name##_slot {                                                                       \
 		u64 key;                                                                           \
-		u64 spills;                                                                        \
+		u32 spills;                                                                        \
+		u32 knock;                                                                         \
 		value_type value;                                                                  \
 	} __attribute__((aligned(64)));                                                            \
 	struct {                                                                                   \
@@ -54,6 +59,12 @@ static __always_inline void give_up(u64 *word)
 	{                                                                                          \
 		u32 index = slot_index(key);                                                       \
 		return key ? bpf_map_lookup_elem(&name##_slots, &index) : NULL;                    \
+	}                                                                                          \
+	static __always_inline void name##_fetch(const void *address)                              \
+	{                                                                                          \
+		struct name##_slot *slot = name##_slot_of((u64)address);                           \
+		if (slot)                                                                          \
+			*(volatile u32 *)&slot->knock = 0;                                         \
 	}                                                                                          \
 	static __always_inline value_type *name##_find(const void *address)                        \
 	{                                                                                          \

@@ -128,7 +128,6 @@ static __always_inline int add_sum(struct sum_record *sum, bool alone)
 		__sync_fetch_and_add(&total->count, sum->value.count);
 		__sync_fetch_and_add(&total->bytes, sum->value.bytes);
 		__sync_fetch_and_add(&total->total, sum->value.total);
-
 	} else {
 		sum->head = (struct head){.ts = bpf_ktime_get_ns(), .kind = KIND_SUM};
 		send_or_count(sum, sizeof(*sum));

@@ -77,7 +77,7 @@ impl Plan {
             owners: owners || needs.traffic,
             write_owners_only: owners && !all_owners && !times_bios && !needs.traffic,
             bio_state: owners || times_bios,
-            queue_times: times_bios || layers.requests,
+            queue_times: times_bios || (layers.requests && !needs.omits.queue_times),
             stages,
             links: layers.bios,
             waiters: block && filter.by_owner(),
@@ -293,6 +293,11 @@ pub fn wants(plan: &Plan, needs: &Needs, filter: &Filter) -> wire::wants {
     let layers = needs.layers;
     let by = |dimensions| needs.groups_by(dimensions);
     let measures = |wanted: Measure| needs.tallies.iter().any(|tally| tally.measure == wanted);
+    let shows_files = layers.bios || (layers.requests && !needs.omits.files);
+    let measures_any = needs
+        .tallies
+        .iter()
+        .any(|it| it.measure != Measure::Nothing);
     let mut wants = wire::wants {
         calls: plan.calls.into(),
         ops: plan.ops,
@@ -301,11 +306,11 @@ pub fn wants(plan: &Plan, needs: &Needs, filter: &Filter) -> wire::wants {
         bios: layers.bios.into(),
         requests: layers.requests.into(),
         bio_state: plan.bio_state.into(),
+        times: (layers.bios || layers.requests || measures_any).into(),
         queue_times: plan.queue_times.into(),
         owners: (plan.owners || !plan.block).into(),
         write_owners_only: plan.write_owners_only.into(),
-        files: (layers.bios || layers.requests || by(By::VIOLATOR) || !filter.paths.is_empty())
-            .into(),
+        files: (shows_files || by(By::VIOLATOR) || !filter.paths.is_empty()).into(),
         stacks: (layers.stacks || by(By::STACK)).into(),
         others: (layers.others && filter.by_owner()).into(),
         dirty: layers.dirty.into(),

@@ -70,7 +70,11 @@ fn show_with(view: &mut dyn View, options: ViewOptions) -> Result<u8> {
     view.narrow(&mut filter);
     let Some(input) = input else {
         let charge_submitter = filter.submitter;
-        let mut tracer = live::Tracer::attach(filter, view.needs(), &scope, charge_submitter)?;
+        let mut needs = view.needs();
+        if destination.format != "text" {
+            needs.omits = Default::default();
+        }
+        let mut tracer = live::Tracer::attach(filter, needs, &scope, charge_submitter)?;
         let file = files::create_output(destination.output.as_deref())?;
         return present(view, &mut tracer, &scope, &destination, file);
     };

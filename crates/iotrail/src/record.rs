@@ -189,11 +189,15 @@ impl View for Recorder {
         }
     }
 
-    fn record(&mut self, mut record: Record, _: &mut dyn Output) -> Result<()> {
+    fn record(&mut self, mut record: Record, out: &mut dyn Output) -> Result<()> {
+        self.record_in_place(&mut record, out)
+    }
+
+    fn record_in_place(&mut self, record: &mut Record, _: &mut dyn Output) -> Result<()> {
         if let Some(window) = &mut self.window {
-            window.watch(&record);
+            window.watch(record);
         }
-        if self.packer.push(&mut record) {
+        if self.packer.push(record) {
             self.end_frame()?;
         }
         Ok(())

@@ -105,12 +105,13 @@ impl Run<'_> {
                 self.next_report_ns().min(self.limit_ns)
             };
             let progress = self.feed.read(until_ns, &mut records)?;
-            for record in records.drain(..) {
+            for record in &mut records {
                 if let Some(time_ns) = record.time_ns() {
                     self.report_until(time_ns)?;
                 }
                 self.deliver(record)?;
             }
+            records.clear();
             if progress.ended {
                 // An interval that ends with the trace is left to the last report.
                 self.report_until(progress.time_ns.saturating_sub(1))?;
@@ -147,7 +148,7 @@ impl Run<'_> {
     fn report(&mut self, end_ns: u64) -> Result<()> {
         let mut sums = Vec::new();
         self.feed.read_sums(&mut sums)?;
-        sums.into_iter().try_for_each(|sum| self.deliver(sum))?;
+        sums.iter_mut().try_for_each(|sum| self.deliver(sum))?;
         let start_ns = std::mem::replace(&mut self.reported_ns, end_ns);
         self.reports_left -= 1;
         self.view.advance(end_ns, self.out)?;
@@ -155,8 +156,8 @@ impl Run<'_> {
     }
 
     #[inline(always)]
-    fn deliver(&mut self, record: Record) -> Result<()> {
-        let wanted = match &record {
+    fn deliver(&mut self, record: &mut Record) -> Result<()> {
+        let wanted = match &*record {
             Record::Call(call) => self.needs.wants_op(call.op),
             Record::Event(event) => event.kind.is_in(self.needs.layers),
             Record::Hit(_) => true,
@@ -170,7 +171,7 @@ impl Run<'_> {
             }
         };
         if wanted && self.reports_left > 0 {
-            self.view.record(record, self.out)?;
+            self.view.record_in_place(record, self.out)?;
         }
         Ok(())
     }

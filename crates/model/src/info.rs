@@ -84,6 +84,14 @@ pub struct Needs {
     pub traffic: bool,
     /// With `traffic`: those of [`crate::HITS`], [`crate::MISSES`] and [`crate::FORGOTTEN`].
     pub hits: bool,
+    pub omits: Omits,
+}
+
+/// What a view's text leaves out of its requests, so that a live source need not find it out.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Omits {
+    pub files: bool,
+    pub queue_times: bool,
 }
 
 impl Needs {

@@ -1,7 +1,7 @@
 //! One line for each request.
 
 use model::{BlockOp, Column, Device, Extent, Filter, Info, Layers, Needs, Output, Record, Result};
-use model::{SECTOR_BYTES, Schedule, Style, Table, Value, View, row};
+use model::{Omits, SECTOR_BYTES, Schedule, Style, Table, Value, View, row};
 use rustc_hash::FxHashMap;
 
 use crate::flags::{CgroupFlag, DiskFlag, Lifetime, parse_milliseconds};
@@ -119,6 +119,10 @@ impl View for Biosnoop {
                 requests: true,
                 ..Layers::default()
             },
+            omits: Omits {
+                files: !self.args.file,
+                queue_times: !self.args.queued,
+            },
             ..Needs::default()
         }
     }
@@ -141,8 +145,12 @@ impl View for Biosnoop {
         Ok(out.header(&self.text)?)
     }
 
-    fn record(&mut self, record: Record, out: &mut dyn Output) -> Result<()> {
-        let Record::Request(request) = &record else {
+    fn record(&mut self, mut record: Record, out: &mut dyn Output) -> Result<()> {
+        self.record_in_place(&mut record, out)
+    }
+
+    fn record_in_place(&mut self, record: &mut Record, out: &mut dyn Output) -> Result<()> {
+        let Record::Request(request) = &*record else {
             return Ok(());
         };
         let (extent, blame) = (&request.extent, &request.blame);
