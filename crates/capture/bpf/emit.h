@@ -4,16 +4,12 @@
 
 #include "peek.h"
 
-struct ring {
-	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, 4096);
-};
-
+/* By CPU. Made by the tracer, in reserve.rs. */
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
 	__uint(max_entries, 1);
 	__type(key, u32);
-	__array(values, struct ring);
+	__type(value, u32);
 } rings SEC(".maps");
 
 struct {

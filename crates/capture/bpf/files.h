@@ -41,7 +41,7 @@ static __always_inline u32 inode_type(struct inode *inode)
 }
 
 /* Tells a real open file from whatever else a guessed pointer leads to. */
-SHARED int is_open_file(u64 file)
+static __always_inline int is_open_file(u64 file)
 {
 	struct address_space *mapping = PEEK((struct file *)file, f_mapping);
 	return mapping && PEEK2(mapping, host, i_mapping) == mapping;

@@ -7,7 +7,7 @@
 
 #define MAX_BIOS_PER_REQUEST (1 << 16)
 
-/* The clock costs a third of a histogram. Where nothing is timed, any time but zero will do. */
+/* Reading the clock is dear. Where nothing is timed, any time but zero will do. */
 static __always_inline u64 request_clock(struct request *request)
 {
 	if (!wants.times)

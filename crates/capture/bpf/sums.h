@@ -12,19 +12,15 @@
 #define SMALLEST_UNIT_SHIFT 12
 #define DEPTH_BITS 16
 
-/* Keys hold the CPU, so no total is shared. The tracer swaps in an empty table to read one. */
-struct sum_table {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, 1);
-	__uint(key_size, sizeof(struct sum_key));
-	__uint(value_size, sizeof(struct sum_value));
-};
-
+/*
+ * Holds a hash table from sum_key to sum_value: see reserve.rs. Keys hold the CPU, so no total is
+ * shared. The tracer swaps in an empty table to read one.
+ */
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
 	__uint(max_entries, 1);
 	__type(key, u32);
-	__array(values, struct sum_table);
+	__type(value, u32);
 } sums SEC(".maps");
 static struct sum_value blank_sum;
 

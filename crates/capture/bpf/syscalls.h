@@ -40,7 +40,7 @@ static __always_inline const struct shape *current_shape(struct task_struct *tas
 	return shape_of(task, LOAD(u32, user_regs(task) + facts.number_offset));
 }
 
-SHARED u64 syscall_arg(u64 address, u32 index)
+static __always_inline u64 syscall_arg(u64 address, u32 index)
 {
 	struct task_struct *task = (void *)address;
 	if (index == NO_ARG)

@@ -245,7 +245,7 @@ static __always_inline struct task_state *existing_state(void)
 	return bpf_task_storage_get(&task_states, bpf_get_current_task_btf(), NULL, 0);
 }
 
-SHARED int refresh_state(struct task_state *state)
+static __always_inline int refresh_state(struct task_state *state)
 {
 	struct task_struct *task = principal(current_task());
 	u64 stamp = task_stamp(task);
@@ -295,7 +295,7 @@ static __always_inline struct task_state *state_in_scope(void)
 	return state && state->in_scope ? state : NULL;
 }
 
-SHARED u32 current_id(struct task_state *state)
+static __always_inline u32 current_id(struct task_state *state)
 {
 	if (!state)
 		return 0;

@@ -29,6 +29,15 @@ const MODES: [(&str, &str); 8] = [
     ("record", "record --force -o output.iotrail"),
     ("explain", "explain"),
 ];
+/// What the counting of run time charges to programs that do nothing, and their tracepoints.
+const FLOORS: [(&str, &str); 2] = [
+    ("empty, as biolatency", "block_rq_issue block_rq_complete"),
+    (
+        "empty, as record",
+        "sys_enter sys_exit sched_switch kmem_cache_alloc kmem_cache_free kmem_cache_free \
+        block_bio_queue block_getrq block_rq_insert block_rq_issue block_rq_complete",
+    ),
+];
 
 struct Sample {
     bpf_ns: f64,
@@ -164,6 +173,13 @@ fn start_peer(lab: &Lab, disk: &Disk) -> Process {
     peer
 }
 
+fn start_empty(lab: &Lab, tracepoints: &str) -> Process {
+    let steps = tracepoints.split_whitespace().collect::<Vec<_>>();
+    let steps = steps.join(" bpf-empty ");
+    let program = format!("env --ignore-signal=INT workload bpf-empty {steps} wait >output");
+    lab.start(&program, "ready")
+}
+
 fn median<T>(samples: &[T], figure: impl Fn(&T) -> f64) -> f64 {
     let mut figures: Vec<f64> = samples.iter().map(figure).collect();
     figures.sort_by(f64::total_cmp);
@@ -176,7 +192,10 @@ pub fn run(rounds: usize) {
     let _statistics = lab.start("workload bpf-stats wait", "ready");
     let only = env::var("MODE").ok();
     let is_wanted = |name| only.as_ref().is_none_or(|only| only == name);
-    let modes = MODES.into_iter().filter(|(name, _)| is_wanted(*name));
+    let modes = MODES
+        .into_iter()
+        .chain(FLOORS)
+        .filter(|(name, _)| is_wanted(*name));
     // For each mode, the samples with one job and with two.
     let mut results: Vec<_> = std::iter::once((PEER, ""))
         .chain(modes)
@@ -188,6 +207,7 @@ pub fn run(rounds: usize) {
             for (samples, jobs) in by_jobs.iter_mut().zip(1..) {
                 let tracer = match *name {
                     PEER => start_peer(lab, disk),
+                    _ if FLOORS.contains(&(name, arguments)) => start_empty(lab, arguments),
                     _ => lab.tracer(&format!("{arguments} --disk {disk} >output")),
                 };
                 samples.push(measure(&bench, tracer, jobs));

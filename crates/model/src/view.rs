@@ -44,7 +44,7 @@ pub trait View {
     fn record(&mut self, record: Record, out: &mut dyn Output) -> Result<()>;
 
     /// As [`Self::record`], and it may use the record up. Records are large, so a view that keeps
-    /// none saves a tenth of its time by taking them here.
+    /// none saves copies by taking them here.
     fn record_in_place(&mut self, record: &mut Record, out: &mut dyn Output) -> Result<()> {
         let spent = Record::Loss(Loss::default());
         self.record(std::mem::replace(record, spent), out)

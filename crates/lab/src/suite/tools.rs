@@ -9,7 +9,8 @@ use crate::rows::{Rows, number};
 tests!(
     summed_live_and_from_a_recording,
     stacks_are_symbolised,
-    errors_by_a_link_name
+    errors_by_a_link_name,
+    biosnoop_finds_what_it_shows
 );
 
 /// The counts in a histogram's buckets, by their lower bounds, without the empty ones.
@@ -143,4 +144,27 @@ fn errors_by_a_link_name(lab: &Lab) {
         (vec![128], vec!["writer".to_owned()])
     );
     check_in!(failed.sum("error"), 1..);
+}
+
+/// The probes skip the file and the queueing time where the text has no column for them.
+fn biosnoop_finds_what_it_shows(lab: &Lab) {
+    let disk = lab.disk();
+    let snoop = |flags: &str| {
+        let work = format!("workload name reader open rd {disk} read plain 9 4k");
+        lab.sh(&format!("iotrail biosnoop --disk {disk} {flags} -- {work}"))
+    };
+    let is_time = |text: &str| text.parse::<f64>().is_ok();
+    let is_file = |text: &str| text == disk.to_string();
+    let cases: [(&str, &str, &dyn Fn(&str) -> bool); 2] =
+        [("-Q", "QUE(ms)", &is_time), ("-f", "FILE", &is_file)];
+    for (flag, header, is_right) in cases {
+        let text = snoop(flag);
+        let mut lines = text.lines().map(|line| line.split_whitespace());
+        let column = lines.next().unwrap().position(|it| it == header).unwrap();
+        let right = lines.filter(|cells| cells.clone().nth(column).is_some_and(is_right));
+        check!(right.count() == 9, text);
+    }
+    let reads = Rows::parse(&snoop("--format json")).requests("read");
+    check_eq!(reads.with("path", disk.to_string()).count(), 9);
+    check_eq!(reads.with("queue_ns", serde_json::Value::Null).count(), 0);
 }
