@@ -153,7 +153,7 @@ static __always_inline u64 dio_around(struct bio *bio)
 }
 
 /* The direct I/O that a bio serves, or zero. Every kind of it begins with its kiocb. */
-SHARED u64 dio_of(u64 address)
+static __always_inline u64 dio_of(u64 address)
 {
 	struct bio *bio = (void *)address;
 	u64 dio = (u64)PEEK(bio, bi_private);

@@ -60,6 +60,29 @@ static __always_inline void keep_earliest(u64 *earliest, u64 time)
 		*earliest = time;
 }
 
+/* The part of a bio that a request carries. The bio's past becomes the request's. */
+static __always_inline struct link carry_bio(struct request_record *record, struct bio_state *state,
+					     struct bio *bio)
+{
+	record->requeues += state->requeues;
+	record->splits += !!(state->link_flags & LINK_SPLIT);
+	keep_earliest(&record->queued_ns, state->queued_ns);
+	keep_earliest(&record->allocated_ns, state->allocated_ns);
+	keep_earliest(&record->inserted_ns, state->inserted_ns);
+	return (struct link){state->id, PEEK(bio, bi_iter.bi_sector), PEEK(bio, bi_iter.bi_size),
+			     state->link_flags};
+}
+
+/* A request goes by the first of its bios that is shown. */
+static __always_inline void take_blame(struct request_record *record, struct bio_state *state,
+				       struct link *link)
+{
+	record->blame = state->blame;
+	if (record->blame.offset != UNKNOWN && !(state->blame.flags & BLAME_SHARED))
+		record->blame.offset += (link->sector - state->extent.sector) << SECTOR_SHIFT;
+	record->link = *link;
+}
+
 /* Adds a bio to a request. A flush has none of its own, and takes those that wait for it. */
 SHARED int take_bio(struct request_state *request, u64 address, int for_flush)
 {
@@ -67,18 +90,9 @@ SHARED int take_bio(struct request_state *request, u64 address, int for_flush)
 	if (!request || !state)
 		return false;
 	struct request_record *record = &request->record;
-	struct bio *bio = (void *)address;
 	struct link link = {.bio = state->id};
-	if (!for_flush) {
-		link.sector = PEEK(bio, bi_iter.bi_sector);
-		link.bytes = PEEK(bio, bi_iter.bi_size);
-		link.flags = state->link_flags;
-		record->requeues += state->requeues;
-		record->splits += !!(state->link_flags & LINK_SPLIT);
-		keep_earliest(&record->queued_ns, state->queued_ns);
-		keep_earliest(&record->allocated_ns, state->allocated_ns);
-		keep_earliest(&record->inserted_ns, state->inserted_ns);
-	}
+	if (!for_flush)
+		link = carry_bio(record, state, (void *)address);
 	/* The parts of a split bio give up its lent bytes in turn. */
 	u32 lent = min(state->lent_bytes, link.bytes);
 	if (!(state->blame.flags & BLAME_SHOWN)) {
@@ -86,11 +100,7 @@ SHARED int take_bio(struct request_state *request, u64 address, int for_flush)
 		return true;
 	}
 	if (!(record->blame.flags & BLAME_SHOWN)) {
-		record->blame = state->blame;
-		if (record->blame.offset != UNKNOWN && !(state->blame.flags & BLAME_SHARED))
-			record->blame.offset += (link.sector - state->extent.sector)
-						<< SECTOR_SHIFT;
-		record->link = link;
+		take_blame(record, state, &link);
 	} else {
 		if (charged_task(&state->blame) != charged_task(&record->blame)) {
 			lend_bytes(&record->extent, charged_task(&state->blame), link.bytes - lent);
@@ -187,16 +197,28 @@ SHARED int link_request(struct request_state *state, u64 address)
 		walk.next = (u64)PEEK(request, bio);
 		/* Only a request in a flush sequence has an end_io, and a flush may follow it. */
 		walk.keep = PEEK(request, end_io) != NULL;
-		/* Nearly every request has one bio, which needs no loop. */
-		take_next_bio(0, &walk);
-		if (walk.next)
-			bpf_loop(MAX_BIOS_PER_REQUEST, take_next_bio, &walk, 0);
+		bpf_loop(MAX_BIOS_PER_REQUEST, take_next_bio, &walk, 0);
 	} else if (wants.bio_state) {
 		walk.end = flush_waiters(address);
 		walk.next = LOAD(u64, walk.end);
 		bpf_loop(MAX_BIOS_PER_REQUEST, take_waiting_bio, &walk, 0);
 	}
 	return state->record.blame.flags & BLAME_SHOWN || (!walk.known && !owner_is_filtered());
+}
+
+/* Nearly every request has one bio, which is shown, and no flush to follow. False for the rest. */
+static __always_inline bool link_sole_bio(struct request_state *state, struct request *request)
+{
+	struct bio *bio = PEEK(request, bio);
+	struct bio_state *sole = wants.bio_state ? bios_find(bio) : NULL;
+	if (!sole || !(sole->blame.flags & BLAME_SHOWN) || PEEK(bio, bi_next) ||
+	    PEEK(request, end_io))
+		return false;
+	struct link link = carry_bio(&state->record, sole, bio);
+	take_blame(&state->record, sole, &link);
+	state->lent_bytes = min(sole->lent_bytes, link.bytes);
+	bios_release((u64)bio);
+	return true;
 }
 
 SEC("tp_btf/block_rq_issue")
@@ -231,7 +253,7 @@ int request_issue(u64 *ctx)
 		reuse_request(state, &extent);
 	}
 	state->record.issued_ns = now;
-	if (links && !link_request(state, (u64)request)) {
+	if (links && !link_sole_bio(state, request) && !link_request(state, (u64)request)) {
 		state->record.issued_ns = 0;
 		return requests_release((u64)request);
 	}
