@@ -124,8 +124,10 @@ impl Live {
         let kernel = Kernel::inspect()?;
         let (probes, mut missing) = probes::select(&plan, &kernel)?;
         let reserve = reserve.map_err(refusal)?;
-        let mut loaded =
-            Loaded::load(&kernel, &scope, &wants, reserve.given, probes, &mut missing)?;
+        let loaded = Loaded::load(&kernel, &scope, &wants, reserve.given, probes, &mut missing);
+        // First, since rings that are too large can take the memory that the probes needed.
+        let rings = reserve.rings.wait().map_err(failed("set up the buffers"))?;
+        let mut loaded = loaded?;
         let began_ns = monotonic_ns();
         let wall_clock = SystemTime::now()
             .duration_since(UNIX_EPOCH)
@@ -133,8 +135,7 @@ impl Live {
         scope.path_fds.clear();
 
         let maps = &loaded.skeleton.maps;
-        let cannot = failed("allocate the buffers (lower --buffer-size)");
-        let rings = Rings::new(reserve.rings.wait().map_err(cannot)?, ring_bytes)?;
+        let rings = Rings::new(rings, ring_bytes)?;
         let tables = reserve.sum_tables.map(Pending::wait).transpose();
         let tables = tables.map_err(failed("allocate the tables of sums"))?;
         let sums = tables.map(|tables| SumTables { tables });

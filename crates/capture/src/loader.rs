@@ -158,8 +158,8 @@ fn load_tracepoints(
     }
     let jobs = object.progs().filter_map(|program| {
         let probe = probes.iter().find(|it| program.name() == it.program)?;
-        let target = kernel.tracepoints.get(probe.tracepoint);
-        let target = *target.filter(|_| probe.way().is_none())?;
+        let section = program.section().to_str()?;
+        let target = *kernel.tracepoints.get(section.strip_prefix("tp_btf/")?)?;
         // SAFETY: the object is prepared, and the program is its own.
         let code = unsafe { Code::copy(raw, program.as_libbpf_object().as_ptr()) };
         Some((probe.program, code, target))

@@ -63,6 +63,7 @@ impl Plan {
             && (calls
                 || layers.bios
                 || layers.requests
+                || layers.dirty
                 || filter.by_owner()
                 || by(By::OWNER | By::STACK));
         let owners = all_owners || by(By::VIOLATOR);
@@ -293,7 +294,7 @@ pub fn wants(plan: &Plan, needs: &Needs, filter: &Filter) -> wire::wants {
     let layers = needs.layers;
     let by = |dimensions| needs.groups_by(dimensions);
     let measures = |wanted: Measure| needs.tallies.iter().any(|tally| tally.measure == wanted);
-    let shows_files = layers.bios || (layers.requests && !needs.omits.files);
+    let shows_files = layers.bios || layers.dirty || (layers.requests && !needs.omits.files);
     let measures_any = needs
         .tallies
         .iter()

@@ -2,10 +2,12 @@
 //! the kernel is slow to clear their memory, and waits a grace period to put one map in another.
 
 use std::os::fd::{AsFd, AsRawFd};
+use std::panic::resume_unwind;
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 use libbpf_rs::libbpf_sys::bpf_map_create_opts;
-use libbpf_rs::{MapCore, MapFlags, MapHandle, MapType, Result};
+use libbpf_rs::{ErrorExt, MapCore, MapFlags, MapHandle, MapType, Result};
 
 use crate::wire::{self, chunk, chunk_key, sum_key, sum_value};
 
@@ -61,16 +63,25 @@ pub fn install(holder: &impl MapCore, maps: &[MapHandle]) -> Result<()> {
     holder.update_batch(&keys, &fds, maps.len() as u32, MapFlags::ANY, MapFlags::ANY)
 }
 
-pub struct Pending<T>(JoinHandle<Result<T>>);
+pub enum Pending<T> {
+    Running(JoinHandle<Result<T>>),
+    Done(Result<T>),
+}
 
 impl<T: Send + 'static> Pending<T> {
-    fn begin(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<Self> {
-        Ok(Self(thread::Builder::new().spawn(work)?))
+    /// At a limit on threads, the work is done at once.
+    fn begin(work: impl Fn() -> Result<T> + Send + Sync + 'static) -> Self {
+        let work = Arc::new(work);
+        let shared = Arc::clone(&work);
+        let thread = thread::Builder::new().spawn(move || shared());
+        thread.map_or_else(|_| Self::Done(work()), Self::Running)
     }
 
     pub fn wait(self) -> Result<T> {
-        let outcome = self.0.join();
-        outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        match self {
+            Self::Running(thread) => thread.join().unwrap_or_else(|it| resume_unwind(it)),
+            Self::Done(outcome) => outcome,
+        }
     }
 }
 
@@ -115,7 +126,8 @@ impl Reserve {
         let holder = MapHandle::try_from(&rings)?;
         let fill_rings = move || {
             let all = (0..cpus).map(|_| ring(ring_bytes));
-            let all = all.collect::<Result<Vec<_>>>()?;
+            let all = all.collect::<Result<Vec<_>>>();
+            let all = all.context("no room for them (lower --buffer-size)")?;
             install(&holder, &all).map(|()| all)
         };
         let holder = MapHandle::try_from(&sums)?;
@@ -126,12 +138,12 @@ impl Reserve {
         };
         let sums_up = wants.tally_count + wants.others + wants.traffic > 0;
         Ok(Self {
-            rings: Pending::begin(fill_rings)?,
-            sum_tables: sums_up.then(|| Pending::begin(fill_sums)).transpose()?,
+            rings: Pending::begin(fill_rings),
+            sum_tables: sums_up.then(|| Pending::begin(fill_sums)),
             given: Given {
                 rings,
                 sums,
-                pending_chunks: pending_chunks.transpose()?,
+                pending_chunks,
                 chunks: None,
             },
         })

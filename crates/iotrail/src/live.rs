@@ -26,7 +26,7 @@ pub struct Tracer {
 impl Tracer {
     pub fn attach(
         filter: Filter,
-        needs: Needs,
+        mut needs: Needs,
         scope: &Scope,
         charge_submitter: bool,
     ) -> Result<Self> {
@@ -35,6 +35,7 @@ impl Tracer {
         }
         let user = scope.user.as_deref().map(Account::find).transpose()?;
         let interrupt = Interrupt::catch()?.or_hangup()?;
+        needs.layers.dirty |= scope.settle;
         capture::set_verbose(scope.verbose);
         let decode = |word: &OsString| text::decode(word.as_encoded_bytes());
         let live = Live::start(capture::Options {

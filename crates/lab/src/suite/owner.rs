@@ -8,7 +8,7 @@ use crate::rows::number;
 
 tests!(
     among_busy_loops_and_under_a_scheduler, write_back_on_ext4, write_back_on_xfs, write_back_on_btrfs,
-    an_fsync_links_to_what_it_waited_for, dirty_at_the_end_or_settled;
+    an_fsync_links_to_what_it_waited_for, dirty_at_the_end_or_settled, any_tool_can_settle;
     guest: swap_is_labelled
 );
 
@@ -190,6 +190,33 @@ fn dirty_at_the_end_or_settled(lab: &Lab) {
             name
         );
         check_eq!(explained.of("summary").sum("dirty_bytes"), dirty, name);
+    }
+}
+
+fn any_tool_can_settle(lab: &Lab) {
+    let [volume, other] = ["ext4"; 2].map(|kind| lab.volume(kind));
+    let tools = [
+        "biosnoop",
+        "blkalgn --check",
+        "biolatency --system-wide",
+        "opensnoop",
+    ];
+    for (index, tool) in tools.iter().enumerate() {
+        lab.sh(&format!(
+            "sync -f {other}; workload open w {other}/{index} write plain 4 64k"
+        ));
+        let work = format!("workload open w {volume}/{index} write plain 16 64k");
+        let run = format!("iotrail {tool} --disk {} --settle -- {work}", volume.disk);
+        let ((text, stat), untouched) = other.disk.during(|| volume.disk.during(|| lab.sh(&run)));
+        check_in!(stat.written_bytes, MIB..2 * MIB, tool);
+        check_in!(untouched.written_bytes, ..256 * KIB, tool);
+        if *tool == "biosnoop" {
+            let own = text
+                .lines()
+                .filter(|line| line.contains(" workload ") && line.contains(" W"));
+            let bytes = own.filter_map(|line| line.split_whitespace().nth(6)?.parse::<u64>().ok());
+            check_eq!(bytes.sum::<u64>(), MIB, text);
+        }
     }
 }
 

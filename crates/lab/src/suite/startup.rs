@@ -2,7 +2,7 @@
 
 use crate::lab::{Lab, Outcome};
 
-tests!(doctor_approves, without_root, without_btf; guest: under_lockdown);
+tests!(doctor_approves, without_root, without_btf, at_a_limit_on_threads; guest: under_lockdown);
 
 #[track_caller]
 fn refused(outcome: Outcome, words: &[&str]) {
@@ -12,6 +12,17 @@ fn refused(outcome: Outcome, words: &[&str]) {
         check!(outcome.stderr.contains(word), word, outcome.stderr);
     }
     check!(!outcome.stderr.contains("Tracing..."));
+}
+
+fn at_a_limit_on_threads(lab: &Lab) {
+    // The limit does not bind root.
+    let run = lab.attempt(&format!(
+        "cp bin/iotrail copy && setpriv --reuid=65534 --inh-caps=+bpf,+perfmon \
+        --ambient-caps=+bpf,+perfmon prlimit --nproc=1 ./copy biotop --disk {} --duration 10ms",
+        lab.disk()
+    ));
+    check_eq!(run.code, Some(0), run.stderr);
+    check!(run.stderr.starts_with("Tracing..."), run.stderr);
 }
 
 fn doctor_approves(lab: &Lab) {
