@@ -252,7 +252,7 @@ static __always_inline int queue_unowned(struct bio *bio)
 }
 
 /* For views of requests alone. False for a bio that needs an inquiry. */
-static __always_inline bool queue_own_direct(u64 address)
+SHARED int queue_own_direct(u64 address)
 {
 	struct bio *bio = (void *)address;
 	u64 dio = own_dio(bio);

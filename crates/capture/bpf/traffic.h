@@ -159,7 +159,7 @@ static __always_inline bool tally_at_once(struct inquiry *inquiry, bool bio_base
 }
 
 /* False for a bio that needs an inquiry. */
-static __always_inline bool tally_own_direct(u64 address)
+SHARED int tally_own_direct(u64 address)
 {
 	struct bio *bio = (void *)address;
 	struct block_device *device = PEEK(bio, bi_bdev);
