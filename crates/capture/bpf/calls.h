@@ -225,8 +225,7 @@ SEC("tp_btf/sys_exit")
 int sys_exit(u64 *ctx)
 {
 	struct task_struct *task = current_task();
-	/* A task's name may change while it is in a call. */
-	if (!filters.comm_count && is_plainly_outside(task))
+	if (has_been_outside(task))
 		return 0;
 	const struct shape *found = shape_of(task, LOAD(u32, ARG(u64, 0) + facts.number_offset));
 	if (!found || !running)

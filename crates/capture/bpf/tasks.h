@@ -6,6 +6,7 @@
 
 #define PID_LIMIT (1 << 22)
 #define MAX_CGROUP_DEPTH 64
+#define GLANCED_CGROUP_DEPTH 8
 
 /* The tracer as the kernel sees it; filled in by `introduce`. */
 struct tracer {
@@ -67,7 +68,10 @@ struct {
 	__type(value, u32);
 } task_ids SEC(".maps");
 
-/* A bit for every process id: the command and its descendants. Each fork rewrites its bit. */
+/*
+ * A bit for every process id: the command and its descendants, where each fork rewrites its bit.
+ * With no command, but filters whose verdicts change: each process that has ever passed them.
+ */
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(max_entries, PID_LIMIT / 64);
@@ -85,6 +89,23 @@ static __always_inline bool is_followed(u32 tgid)
 {
 	u64 *word = followed_word(tgid);
 	return word && (*word >> (tgid % 64) & 1);
+}
+
+static __always_inline void set_followed(u32 tgid, bool follow)
+{
+	u64 *word = followed_word(tgid);
+	if (!word)
+		return;
+	if (follow)
+		__sync_fetch_and_or(word, 1ULL << (tgid % 64));
+	else
+		__sync_fetch_and_and(word, ~(1ULL << (tgid % 64)));
+}
+
+/* A task can pass these filters at the start of a call and fail them by its end. */
+static __always_inline bool verdicts_change(void)
+{
+	return filters.comm_count || filters.cgroup_count;
 }
 
 static __always_inline u64 comm_word(struct task_struct *task, int half)
@@ -253,6 +274,8 @@ static __always_inline int refresh_state(struct task_state *state)
 		state->stamp = stamp;
 		state->id = 0;
 		state->in_scope = task_in_scope((u64)task);
+		if (verdicts_change() && !filters.follow_command && state->in_scope)
+			set_followed(PEEK(task, tgid), true);
 	}
 	return 0;
 }
@@ -270,6 +293,20 @@ static __always_inline struct task_state *current_state(void)
 	return state;
 }
 
+/* False if it is inside the first listed cgroup, or too deep to tell at a glance. */
+SHARED int is_outside_cgroup(u64 task)
+{
+	struct cgroup *cgroup = PEEK2(principal((void *)task), cgroups, dfl_cgrp);
+	for (u32 i = 0; i < GLANCED_CGROUP_DEPTH; i++) {
+		if (PEEK2(cgroup, kn, id) == filters.cgroups[0])
+			return false;
+		cgroup = cgroup_parent(cgroup);
+		if (!cgroup)
+			return true;
+	}
+	return false;
+}
+
 /* True for most tasks outside the filters, and for none inside. It needs no task storage. */
 static __always_inline bool is_plainly_outside(struct task_struct *task)
 {
@@ -279,11 +316,17 @@ static __always_inline bool is_plainly_outside(struct task_struct *task)
 	if (filters.pid_count == 1 && !tracer.pid_level)
 		return tgid != filters.pids[0];
 	if (filters.comm_count != 1)
-		return false;
+		return filters.cgroup_count == 1 && is_outside_cgroup((u64)task);
 	/* Only the name's own bytes, since what follows its NUL may be left over. */
 	u64 name = filters.comms[0][0], mask = filters.comm_mask;
 	return (comm_word(task, 0) & mask) != name &&
 	       (comm_word(PEEK(task, group_leader), 0) & mask) != name;
+}
+
+/* As is_plainly_outside, but false for a task that was inside when its call began. */
+static __always_inline bool has_been_outside(struct task_struct *task)
+{
+	return verdicts_change() ? !is_followed(PEEK(task, tgid)) : is_plainly_outside(task);
 }
 
 /* As current_state, but NULL for a task outside the filters. */
@@ -316,17 +359,6 @@ static __always_inline struct worker *current_worker(void)
 static __always_inline bool is_journal_thread(struct task_struct *task)
 {
 	return PEEK(task, flags) & PF_KTHREAD && (u32)comm_word(task, 0) == *(u32 *)"jbd2";
-}
-
-static __always_inline void set_followed(u32 tgid, bool follow)
-{
-	u64 *word = followed_word(tgid);
-	if (!word)
-		return;
-	if (follow)
-		__sync_fetch_and_or(word, 1ULL << (tgid % 64));
-	else
-		__sync_fetch_and_and(word, ~(1ULL << (tgid % 64)));
 }
 
 /* The tracer's child, which becomes the command when it execs. */

@@ -217,6 +217,7 @@ fn load_once(
         maps.chunks.reuse_fd(chunks.as_fd())?;
     }
     // Tables that this run will not use are kept to one entry, which saves memory and time.
+    let filters = &scope.filters;
     let unused = [
         (wants.owners, vec![&mut maps.task_ids, &mut maps.file_ids]),
         (
@@ -245,7 +246,10 @@ fn load_once(
         ),
         (wants.stacks, vec![&mut maps.stack_ids]),
         (wants.hits, vec![&mut maps.unread]),
-        (scope.filters.follow_command, vec![&mut maps.followed]),
+        (
+            filters.follow_command | filters.comm_count | filters.cgroup_count,
+            vec![&mut maps.followed],
+        ),
     ];
     for map in unused
         .into_iter()

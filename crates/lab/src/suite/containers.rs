@@ -6,6 +6,7 @@ use crate::rows::Rows;
 
 tests!(
     a_cgroup_and_its_later_children,
+    a_deep_cgroup_is_left_in_mid_call,
     inside_a_pid_namespace,
     another_mount_namespace
 );
@@ -50,6 +51,22 @@ fn a_cgroup_and_its_later_children(lab: &Lab) {
     }
     let narrowed = recording.view(&format!("trace --cgroup {group}/{child}"));
     check_eq!(narrowed.calls("write").totals(), (20, 80 * KIB));
+}
+
+fn a_deep_cgroup_is_left_in_mid_call(lab: &Lab) {
+    let (folder, _) = lab.cgroup();
+    let deep = format!("{folder}/in{}", "/down".repeat(10));
+    lab.sh(&format!("mkdir -p {deep} {folder}/out"));
+    let (recording, _) = lab.record_during(&format!("--cgroup {folder}/in"), || {
+        lab.sh(&format!(
+            "echo before >file; echo 0 >{deep}/cgroup.procs; echo inside! >file
+            echo 0 >{folder}/out/cgroup.procs; echo after >file"
+        ))
+    });
+    let writes = recording.trace().lossless().calls("write");
+    check_eq!(writes.with("path", lab.path("file")).totals(), (1, 8));
+    let leaving = writes.with("path", format!("{folder}/out/cgroup.procs"));
+    check_eq!((leaving.totals(), writes.count()), ((1, 2), 2));
 }
 
 fn inside_a_pid_namespace(lab: &Lab) {
