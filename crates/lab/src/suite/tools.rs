@@ -153,17 +153,21 @@ fn biosnoop_finds_what_it_shows(lab: &Lab) {
         let work = format!("workload name reader open rd {disk} read plain 9 4k");
         lab.sh(&format!("iotrail biosnoop --disk {disk} {flags} -- {work}"))
     };
-    let is_time = |text: &str| text.parse::<f64>().is_ok();
-    let is_file = |text: &str| text == disk.to_string();
-    let cases: [(&str, &str, &dyn Fn(&str) -> bool); 2] =
-        [("-Q", "QUE(ms)", &is_time), ("-f", "FILE", &is_file)];
-    for (flag, header, is_right) in cases {
+    let column = |flag: &str, header: &str| -> Vec<String> {
         let text = snoop(flag);
-        let mut lines = text.lines().map(|line| line.split_whitespace());
-        let column = lines.next().unwrap().position(|it| it == header).unwrap();
-        let right = lines.filter(|cells| cells.clone().nth(column).is_some_and(is_right));
-        check!(right.count() == 9, text);
-    }
+        let mut lines = text.lines().map(str::split_whitespace);
+        let place = lines.next().unwrap().position(|it| it == header).unwrap();
+        lines
+            .filter_map(|mut cells| cells.nth(place).map(Into::into))
+            .collect()
+    };
+    let times = column("-Q", "QUE(ms)");
+    check_eq!(
+        times.iter().flat_map(|it| it.parse::<f64>()).count(),
+        9,
+        times
+    );
+    check_eq!(column("-f", "FILE"), vec![disk.to_string(); 9]);
     let reads = Rows::parse(&snoop("--format json")).requests("read");
     check_eq!(reads.with("path", disk.to_string()).count(), 9);
     check_eq!(reads.with("queue_ns", serde_json::Value::Null).count(), 0);
