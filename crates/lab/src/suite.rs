@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{env, fs};
 
 use libtest_mimic::{Arguments, Failed, Trial};
@@ -138,16 +138,36 @@ fn keep_evidence(lab: &Lab, test: &str) {
     }
 }
 
-/// A hardened kernel may run no probe while a task that it protects is on the CPU, and so hide a
-/// rare completion. iotrail counts that as loss, but the run's figures are then not exact.
+/// Pages that reclaim took from the cache and that were read again, on the whole machine.
+fn refaults() -> Option<u64> {
+    let counters = fs::read_to_string("/proc/vmstat").ok()?;
+    let count = |line: &str| line.strip_prefix("workingset_refault_file ")?.parse().ok();
+    counters.lines().find_map(count)
+}
+
+/// What the host may have done to a test that has just failed, and that began at `refaults_before`.
+fn disturbance(refaults_before: Option<u64>) -> Option<&'static str> {
+    // A hardened kernel may run no probe while a task that it protects is on the CPU.
+    if MISSED_AN_END.get() {
+        return Some("may have hidden a completion");
+    }
+    // Proactive reclaim evicts even with memory to spare. Each CPU adds its count once a second.
+    std::thread::sleep(Duration::from_secs(2));
+    (refaults() != refaults_before).then_some("evicted pages that were still in use")
+}
+
 fn run_one(topic: &str, test: &Test) -> Result<(), Failed> {
     for _ in 1..ATTEMPTS {
         MISSED_AN_END.set(WITHOUT_A_COUNT_OF_ENDS.contains(&topic));
+        let refaults_before = refaults();
         let outcome = attempt(test);
-        if outcome.is_ok() || in_guest() || !MISSED_AN_END.get() {
+        if outcome.is_ok() || in_guest() {
             return outcome;
         }
-        println!("  The kernel may have hidden a completion; again:");
+        match disturbance(refaults_before) {
+            Some(what) => println!("  The kernel {what}; again:"),
+            None => return outcome,
+        }
     }
     attempt(test)
 }
