@@ -324,7 +324,7 @@ impl Loaded {
     pub fn attach(&mut self, missing: &mut Vec<String>) -> Result<()> {
         for probe in self.probes.iter().filter(|probe| probe.attaches_itself()) {
             let attached = match self.own_programs.get(probe.program) {
-                Some(program) => tracing::attach(program)
+                Some(program) => tracing::attach(program.as_fd(), None)
                     .map(|link| self.own_links.push(link))
                     .map_err(libbpf_rs::Error::from),
                 None => {

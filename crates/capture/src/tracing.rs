@@ -1,9 +1,9 @@
 //! Loading `tp_btf` and fentry programs that libbpf has relocated. libbpf would have the kernel
 //! verify them one after another, which is most of the time to start.
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::sync::Mutex;
 use std::thread;
 
@@ -40,7 +40,7 @@ impl Code {
             let table = sys::bpf_program__func_info(program);
             let functions = (!table.is_null()).then(|| std::slice::from_raw_parts(table, count));
             Self {
-                name: std::ffi::CStr::from_ptr(sys::bpf_program__name(program)).into(),
+                name: CStr::from_ptr(sys::bpf_program__name(program)).into(),
                 instructions: instructions.to_vec(),
                 types: functions.map(|it| (sys::bpf_object__btf_fd(object), it.to_vec())),
             }
@@ -98,8 +98,9 @@ pub fn load_together<K: Send>(mut jobs: Vec<(K, Code, u32)>) -> Vec<(K, OwnedFd)
     })
 }
 
-/// Attaches a program to what it was loaded for. Returns the link.
-pub fn attach(program: &OwnedFd) -> io::Result<OwnedFd> {
-    // SAFETY: the name may be null.
-    owned(unsafe { sys::bpf_raw_tracepoint_open(std::ptr::null(), program.as_raw_fd()) })
+/// Attaches a program to the named tracepoint, or else to what it was loaded for. Returns the link.
+pub fn attach(program: BorrowedFd<'_>, tracepoint: Option<&CStr>) -> io::Result<OwnedFd> {
+    let name = tracepoint.map_or(std::ptr::null(), CStr::as_ptr);
+    // SAFETY: the name is a live C string, or null for a program that names its own hook.
+    owned(unsafe { sys::bpf_raw_tracepoint_open(name, program.as_raw_fd()) })
 }

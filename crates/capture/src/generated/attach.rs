@@ -1,27 +1,22 @@
 //! The kernel's several ways to attach a program. None needs tracefs.
 
-use std::ffi::CStr;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::{fs, io, ptr};
 
 use libbpf_rs::libbpf_sys as sys;
 
 use super::{Hook, c_string, status};
-use crate::tracing::owned;
+use crate::tracing::{self, owned};
 
 /// The one bit in the `config` of a kprobe or uprobe.
 const RETURN_PROBE: u64 = 1;
 
 pub fn attach(program: BorrowedFd<'_>, hook: &Hook) -> io::Result<OwnedFd> {
-    let program = program.as_raw_fd();
-    let open = |name: Option<&CStr>| {
-        let name = name.map_or(ptr::null(), CStr::as_ptr);
-        // SAFETY: the name is a live C string, or null for a program that names its own hook.
-        owned(unsafe { sys::bpf_raw_tracepoint_open(name, program) })
-    };
     let event = match hook {
-        Hook::Tracepoint(name) => return open(Some(&c_string(name.as_str())?)),
-        Hook::None | Hook::TypedTracepoint(_) | Hook::Fentry { .. } => return open(None),
+        Hook::Tracepoint(name) => return tracing::attach(program, Some(&c_string(name.as_str())?)),
+        Hook::None | Hook::TypedTracepoint(_) | Hook::Fentry { .. } => {
+            return tracing::attach(program, None);
+        }
         Hook::Kprobe { symbol, returns } => probe_event("kprobe", symbol.as_bytes(), 0, *returns),
         Hook::Uprobe {
             file,
@@ -32,6 +27,7 @@ pub fn attach(program: BorrowedFd<'_>, hook: &Hook) -> io::Result<OwnedFd> {
             probe_event("uprobe", file, *offset, *returns)
         }
     }?;
+    let program = program.as_raw_fd();
     // SAFETY: the options may be null. The link holds its own reference to the event.
     owned(unsafe {
         sys::bpf_link_create(program, event.as_raw_fd(), sys::BPF_PERF_EVENT, ptr::null())
