@@ -97,6 +97,7 @@ SHARED int mark_chunk(struct page_run *run, u32 index)
 	return 0;
 }
 
+/* The verifier goes through a callback many times, so its body is a function of its own. */
 static long mark_next_chunk(u32 index, struct page_run *run)
 {
 	return mark_chunk(run, index) != 0;

@@ -87,6 +87,7 @@ SHARED int try_loop_request(struct loop_search *search, u32 tag)
 	return 0;
 }
 
+/* The verifier goes through a callback many times, so its body is a function of its own. */
 static long try_next_tag(u32 tag, struct loop_search *search)
 {
 	return try_loop_request(search, tag) != 0;

@@ -266,18 +266,17 @@ static __always_inline struct task_state *existing_state(void)
 	return bpf_task_storage_get(&task_states, bpf_get_current_task_btf(), NULL, 0);
 }
 
-static __always_inline int refresh_state(struct task_state *state)
+static __always_inline void refresh_state(struct task_state *state)
 {
 	struct task_struct *task = principal(current_task());
 	u64 stamp = task_stamp(task);
-	if (state && state->stamp != stamp) {
+	if (state->stamp != stamp) {
 		state->stamp = stamp;
 		state->id = 0;
 		state->in_scope = task_in_scope((u64)task);
 		if (verdicts_change() && !filters.follow_command && state->in_scope)
 			set_followed(PEEK(task, tgid), true);
 	}
-	return 0;
 }
 
 /* The running task's state, with `in_scope` up to date. */
