@@ -153,7 +153,7 @@ fn disturbance(refaults_before: Option<u64>) -> Option<&'static str> {
     }
     // Proactive reclaim evicts even with memory to spare. Each CPU adds its count once a second.
     std::thread::sleep(Duration::from_secs(2));
-    (refaults() != refaults_before).then_some("evicted pages that were still in use")
+    (refaults() != refaults_before).then_some("may have evicted the test's pages")
 }
 
 fn run_one(topic: &str, test: &Test) -> Result<(), Failed> {
